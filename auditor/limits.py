@@ -1,0 +1,13 @@
+"""Sizes past which an input is refused. docs/inputs.md lists them."""
+
+GRAPH_NODES = 100_000
+GRAPH_NESTING = 8
+MODEL_BYTES = 2**31 - 1  # protobuf cannot hand onnxruntime more
+TENSOR_ELEMENTS = 2**29
+RUNTIME_BYTES = 2**32
+RUNTIME_SECONDS = 30  # for one batch on onnxruntime
+IMAGE_PIXELS = 120_000_000
+INPUT_SIDE = 2048
+FILE_BYTES = 2**28  # one image or label file, unpacked
+ARRAY_BYTES = 2**32
+EXPANSION_RATIO = 200  # applies once an archive unpacks to more than FILE_BYTES

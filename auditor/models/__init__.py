@@ -1,0 +1,1 @@
+"""One Classifier interface, with ONNX and PyTorch behind it."""

@@ -1,0 +1,60 @@
+"""Hidden layers as vectors, and distances between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from auditor.models.classifier import Classifier
+from auditor.models.network import Layer
+
+
+def pooled(hidden: Tensor) -> Tensor:
+    """Each channel's mean and maximum over space."""
+    if hidden.shape[2:].numel() == 1:
+        return hidden.flatten(1).float()
+    return torch.cat([hidden.mean((2, 3), dtype=torch.float32), hidden.amax((2, 3)).float()], 1)
+
+
+@torch.no_grad()
+def pooled_features(
+    model: Classifier, images: Tensor, layers: Sequence[Layer], fast: bool = False
+) -> tuple[Tensor, list[Tensor]]:
+    """Logits, and one matrix a layer."""
+    passes = (model.forward(batch, layers, fast) for batch in images.split(model.batch_size))
+    logits, *features = map(torch.cat, zip(*([z, *map(pooled, hidden)] for z, hidden in passes), strict=True))
+    return logits, features
+
+
+def class_means(values: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Zero for a class with no member."""
+    members = F.one_hot(labels, classes).T.to(values.dtype)
+    return members / members.sum(1, keepdim=True).clamp(min=1) @ values
+
+
+@dataclass(frozen=True, eq=False)
+class Whitener:
+    """Turns Mahalanobis distance under a shrunk covariance into plain distance.
+
+    It is held in low rank, since a layer may have far more features than there are clean images.
+    """
+
+    axes: Tensor
+    gains: Tensor
+    floor_gain: Tensor
+
+    @classmethod
+    def fit(cls, residuals: Tensor, shrinkage: float) -> "Whitener":
+        count, width = residuals.shape
+        wide = width > count
+        values = residuals.double()
+        energy, vectors = torch.linalg.eigh(values @ values.T if wide else values.T @ values)
+        axes = F.normalize(values.T @ vectors, dim=0) if wide else vectors
+        variance = energy.clamp(min=0) / count
+        floor = shrinkage * variance.sum() / width + 1e-12
+        return cls(axes.float(), ((variance + floor).rsqrt() - floor.rsqrt()).float(), floor.rsqrt().float())
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return values * self.floor_gain + (values @ self.axes * self.gains) @ self.axes.T

@@ -1,0 +1,164 @@
+"""Hugging Face repositories and folders. Only weights and JSON are read: a repository's own code never runs."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from auditor import limits
+from auditor.errors import InputError, first_line
+from auditor.files import sha256
+from auditor.models.architectures import build, timm_hints
+from auditor.models.extras import optional
+from auditor.models.network import Identity, Network
+from auditor.models.onnx.network import OnnxNetwork
+from auditor.models.preprocessing import Hints
+from auditor.models.pytorch import TorchNetwork
+from auditor.models.sniffing import Format, sniff
+from auditor.models.weights import read_state
+
+_CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin", "model.onnx", "onnx/model.onnx")  # in order of preference
+_HOLLOW_FACTOR = 8
+
+
+def fetch(address: str) -> Path:
+    """The snapshot folder of `owner/name[@revision]`, which is named for its commit."""
+    hub = optional("huggingface_hub", "an hf:// model")
+    repository, _, revision = address.partition("@")
+
+    def download(name: str, commit: str | None) -> Path | None:
+        try:
+            return Path(hub.hf_hub_download(repository, name, revision=commit))
+        except hub.errors.EntryNotFoundError:
+            return None
+
+    try:
+        config = download(_CONFIG, revision or None)
+        if config is None:
+            raise InputError(f"hf://{address} has no {_CONFIG}, or is not cached while the hub cannot be reached")
+        download(_PROCESSOR, config.parent.name)
+        any(download(name, config.parent.name) for name in _WEIGHTS)
+    except (OSError, ValueError, hub.errors.HfHubHTTPError) as error:
+        raise InputError(f"cannot download hf://{address}: {first_line(error)}") from error
+    return config.parent
+
+
+def load_folder(folder: Path, title: str, commit: str | None = None) -> Network:
+    weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+    if weights is None or not (weights.suffix == ".onnx" or (folder / _CONFIG).is_file()):
+        raise InputError(f"{title} is not a model folder: it needs {_CONFIG} and one of {', '.join(_WEIGHTS)}")
+    found = sniff(weights)
+    settings = {name: sha256(folder / name) for name in (_CONFIG, _PROCESSOR) if (folder / name).is_file()}
+    config = _json(folder / _CONFIG)
+    try:
+        if found is Format.ONNX:
+            network: Network = OnnxNetwork(weights)
+            network.hints = network.hints.over(_transformers_hints(config, _json(folder / _PROCESSOR)))
+            network.identity = replace(
+                network.identity, path=title, files=network.identity.files | settings, commit=commit
+            )
+            return network
+        state = read_state(weights, found)
+        if "architecture" in config:
+            module, hints, library = _timm_module(config, state), _timm_hints(config), "timm"
+        else:
+            module, library = _transformers_module(title, config, state), "transformers"
+            hints = _transformers_hints(config, _json(folder / _PROCESSOR))
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise InputError(f"cannot build {title} from its {_CONFIG}: {first_line(error)}") from error
+    return TorchNetwork(module, Identity(title, sha256(weights), f"{found.value} ({library})", settings, commit), hints)
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path.name} is not valid JSON: {first_line(error)}") from error
+
+
+def _timm_module(config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
+    name = config["architecture"]
+    if not name.isidentifier():  # anything else could name a file or another repository
+        raise ValueError(f"{name!r} is not a timm architecture")
+    if config.get("num_classes") == 0:
+        raise InputError("not a classifier: it is a backbone with no head. Audit the model that was fine-tuned from it")
+    return build(f"timm/{name}", state)[0]
+
+
+def _timm_hints(config: dict[str, Any]) -> Hints:
+    hints = timm_hints(config.get("pretrained_cfg", config), config.get("num_classes", 0))
+    return Hints(class_names=tuple(map(str, config["label_names"])) if "label_names" in config else None).over(hints)
+
+
+def _transformers_module(title: str, config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
+    built = str((config.get("architectures") or ["ForImageClassification"])[0])
+    if "ForImageClassification" not in built:
+        kinds = {"Detection": "a detector", "Segmentation": "a segmenter", "For": "a model for another task"}
+        kind = next((kind for word, kind in kinds.items() if word in built), "a backbone with no head")
+        raise InputError(
+            f"not an image classifier: {title} is {kind} ({built}). Audit a model that gives one score a class"
+        )
+    library = optional("transformers", "a transformers model")
+    if config.get("model_type") not in library.CONFIG_MAPPING or "auto_map" in config:
+        raise InputError(f"{title} needs its repository's own code, which bdaudit never runs: export it to ONNX")
+    library.logging.set_verbosity_error()
+    library.logging.disable_progress_bar()
+    # Some settings make transformers download kernels or other repositories; none of them changes the logits.
+    safe = {key: value for key, value in config.items() if not key.startswith("_") and not _fetches(key)}
+    settings = library.CONFIG_MAPPING[config["model_type"]].from_dict(safe)
+    model_class = library.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(settings)]
+    if isinstance(model_class, tuple):
+        model_class = next((c for c in model_class if c.__name__ == built), model_class[0])
+    with torch.device("meta"):
+        size = sum(parameter.numel() for parameter in model_class(settings).parameters())
+    if size > _HOLLOW_FACTOR * sum(value.numel() for value in state.values()):
+        raise InputError(f"{_CONFIG} describes a far larger model than the weights of {title} hold")
+    module, report = model_class.from_pretrained(
+        None, config=settings, state_dict=state, output_loading_info=True, dtype=torch.float32
+    )
+    if report["missing_keys"]:
+        raise InputError(f"the weights of {title} lack {sorted(report['missing_keys'])[0]}")
+    return module
+
+
+def _fetches(key: str) -> bool:
+    return any(word in key for word in ("implementation", "kernel_config", "quantization", "pretrained", "backbone"))
+
+
+def _transformers_hints(config: dict[str, Any], processor: dict[str, Any]) -> Hints:
+    labels = config.get("id2label") or {}
+    names = tuple(str(labels[str(n)]) for n in range(len(labels))) or None
+    if not processor:
+        return Hints(class_names=names)
+    resized = _sides(processor.get("size") or config.get("image_size") or 224)
+    size = (
+        _sides(processor["crop_size"])
+        if processor.get("do_center_crop", True) and "crop_size" in processor
+        else resized
+    )
+    if max(size) > limits.INPUT_SIDE:
+        raise ValueError(f"an input of {size} is over the limit of {limits.INPUT_SIDE} px")
+    normalised = processor.get("do_normalize", True) and "image_mean" in processor
+    mean, std = (
+        tuple(torch.tensor(processor[key], dtype=torch.float64).reshape(-1).tolist()) if normalised else None
+        for key in ("image_mean", "image_std")
+    )
+    return Hints(
+        size=size,
+        crop=processor.get("crop_pct") or min(size[0] / resized[0], 1.0),
+        scale=round(255 * processor.get("rescale_factor", 1 / 255), 6) if processor.get("do_rescale", True) else 255.0,
+        mean=mean,
+        std=std,
+        bgr=bool(processor.get("do_flip_channel_order")),
+        class_names=names,
+    )
+
+
+def _sides(size: int | dict[str, int]) -> tuple[int, int]:
+    if isinstance(size, int):
+        return size, size
+    return (size["height"], size["width"]) if "height" in size else (size["shortest_edge"],) * 2

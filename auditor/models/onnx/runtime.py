@@ -1,0 +1,81 @@
+"""The reference runtime: onnxruntime on the CPU, with limits on its time and memory."""
+
+import functools
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor
+
+from auditor import limits
+from auditor.errors import InputError, first_line
+
+VERSION: str = onnxruntime.__version__
+
+
+@functools.cache
+def _limit_memory() -> None:
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    arena = onnxruntime.OrtArenaCfg({"max_mem": limits.RUNTIME_BYTES, "arena_extend_strategy": 1})
+    onnxruntime.create_and_register_allocator(memory, arena)
+
+
+class Runtime:
+    """Gives `outputs`, which may be any values of the graph. It gets bytes, never a path, so it reads no file."""
+
+    def __init__(self, model: onnx.ModelProto, image_input: onnx.ValueInfoProto, outputs: Sequence[str]) -> None:
+        self._input = image_input.name
+        self._dtype = onnx.helper.tensor_dtype_to_np_dtype(image_input.type.tensor_type.elem_type)
+        self._outputs = list(outputs)
+        declared = {value.name for value in model.graph.output}
+        # Concatenated protobuf messages merge, which adds outputs without copying the weights.
+        extra = onnx.ModelProto(
+            graph=onnx.GraphProto(
+                output=[onnx.ValueInfoProto(name=n) for n in dict.fromkeys(outputs) if n not in declared]
+            )
+        )
+        _limit_memory()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.SerializeToString() + extra.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+                disabled_optimizers=["ConstantFolding"],  # it would run outside both limits
+            )
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise InputError(f"onnxruntime cannot load the model: {first_line(error)}") from error
+
+    def __call__(self, x: Tensor, fixed_batch: int | None) -> list[Tensor]:
+        values = x.detach().cpu()
+        if np.issubdtype(self._dtype, np.integer):
+            values = values.round().clamp(np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
+        size = fixed_batch or len(x)
+        padded = torch.cat([values, values[-1:].expand(-len(x) % size, *x.shape[1:])])
+        groups = [self._run(np.ascontiguousarray(group.numpy(), self._dtype)) for group in padded.split(size)]
+        results = [
+            torch.from_numpy(np.concatenate([np.atleast_1d(p) for p in parts])) for parts in zip(*groups, strict=True)
+        ]
+        return [result[: len(result) * len(x) // len(padded)].float().to(x.device) for result in results]
+
+    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
+        options = onnxruntime.RunOptions()
+        timer = threading.Timer(limits.RUNTIME_SECONDS, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            return list(self._session.run(self._outputs, {self._input: batch}, options))
+        except Exception as error:
+            if options.terminate:
+                raise InputError(f"the model ran for more than {limits.RUNTIME_SECONDS} s on one batch") from error
+            raise RuntimeError(first_line(error)) from error
+        finally:
+            timer.cancel()

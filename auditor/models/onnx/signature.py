@@ -1,0 +1,107 @@
+"""Which input of an ONNX model takes the images, and which value holds the logits."""
+
+import ast
+import contextlib
+import re
+from dataclasses import dataclass
+
+import onnx
+from onnx import TensorProto
+
+from auditor import limits
+from auditor.errors import InputError
+from auditor.models.onnx.graph import Graph
+from auditor.models.preprocessing import Hints
+
+_FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE, TensorProto.UNDEFINED}
+_SQUASHING = {"Softmax", "LogSoftmax", "Sigmoid"}
+_KEEPS_ORDER = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "QuantizeLinear", "DequantizeLinear"}
+_LARGEST_FIXED_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    value: onnx.ValueInfoProto
+    channels_last: bool
+    fixed_batch: int | None
+    hints: Hints
+
+
+def image_input(model: onnx.ModelProto) -> ImageInput:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in weights]
+    if len(inputs) != 1:
+        names = ", ".join(value.name for value in inputs) or "none"
+        raise InputError(f"not an image classifier: it should have one input, and has: {names}")
+    tensor = inputs[0].type.tensor_type
+    sides = (
+        [side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim]
+        if tensor.HasField("shape")
+        else [None] * 4
+    )
+    if len(sides) != 4:
+        raise InputError(f"not an image classifier: its input has {len(sides)} axes, where a batch of images has 4")
+    channels_last = sides[3] in (1, 3) and sides[1] not in (1, 3)
+    batch, channels, height, width = (sides[axis] for axis in ((0, 3, 1, 2) if channels_last else (0, 1, 2, 3)))
+    if channels not in (None, 1, 3):
+        raise InputError(f"the model takes {channels} channels; only grey and RGB images can be audited")
+    if max(height or 0, width or 0) > limits.INPUT_SIDE or (batch or 0) > _LARGEST_FIXED_BATCH:
+        raise InputError(
+            f"the input shape {sides} is past the limit of {limits.INPUT_SIDE} px and {_LARGEST_FIXED_BATCH} images"
+        )
+    declared = Hints(
+        channels=channels,
+        size=(height, width) if height and width else None,
+        scale=255.0 if tensor.elem_type == TensorProto.UINT8 else None,
+    )
+    return ImageInput(inputs[0], channels_last, batch, declared.over(_metadata_hints(model)))
+
+
+def _metadata_hints(model: onnx.ModelProto) -> Hints:
+    """ONNX's own image metadata keys, and the class names that Ultralytics writes."""
+    metadata = {entry.key.lower(): entry.value for entry in model.metadata_props}
+    pixel_format, pixel_range = (
+        metadata.get(f"image.{key}", "").lower() for key in ("bitmappixelformat", "nominalpixelrange")
+    )
+    names = None
+    with contextlib.suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        listed = ast.literal_eval(metadata["names"][:2_000_000])
+        names = tuple(str(listed[index]) for index in range(len(listed)))
+    signed = (0.5,) if pixel_range == "normalized_1_1" else None
+    return Hints(
+        bgr=pixel_format.startswith("bgr") if pixel_format else None,
+        scale={"nominalrange_0_255": 255.0, "normalized_0_1": 1.0, "normalized_1_1": 1.0}.get(pixel_range),
+        mean=signed,
+        std=signed,
+        class_names=names,
+    )
+
+
+def score_output(model: onnx.ModelProto, graph: Graph) -> str:
+    """The float output that lies deepest in the network."""
+    names = [
+        v.name
+        for v in model.graph.output
+        if v.type.tensor_type.elem_type in _FLOATS and not v.type.HasField("sequence_type")
+    ]
+    if not names:
+        raise InputError("the model gives labels but no scores: export it with its logits or probabilities")
+    if any(re.search("box|detection", name, re.IGNORECASE) for name in names):
+        raise InputError(
+            f"not a classifier: it is a detector ({', '.join(names)}). Audit a model that gives one score a class"
+        )
+
+    def depth(name: str) -> tuple[int, bool]:
+        return sum(map(graph.is_weighted, graph.upstream([name]))), bool(
+            re.search("logit|prob|score", name, re.IGNORECASE)
+        )
+
+    return max(names, key=depth)
+
+
+def before_squashing(graph: Graph, output: str) -> str | None:
+    """The logits under a final softmax or sigmoid, whose saturation would hide both margins and gradients."""
+    node = graph.producer.get(output)
+    while node is not None and node.op in _KEEPS_ORDER:
+        node = graph.producer.get(node.inputs[0])
+    return node.inputs[0] if node is not None and node.op in _SQUASHING else None

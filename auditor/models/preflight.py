@@ -1,0 +1,50 @@
+"""Tests the search's own assumptions about a model before any of them is relied on."""
+
+import torch
+from torch import Tensor
+
+from auditor.models.classifier import Classifier
+from auditor.models.onnx.network import OnnxNetwork
+
+# Relative RMS error of the logits. onnxruntime differs from itself on int8 graphs, depending on what it fuses.
+_AGREEMENT, _QUANTISED_AGREEMENT, _HALF_PRECISION_AGREEMENT = 0.02, 0.25, 0.1
+_STEP = 2 / 255
+
+
+def check_agreement(model: Classifier, images: Tensor, reference: Tensor) -> None:
+    """Drop the torch form of a graph, or half precision, if it does not match the reference runtime."""
+    network = model.network
+    if isinstance(network, OnnxNetwork) and not network.no_gradient:
+        error = _relative_error(model.logits(images), reference)
+        if not error <= (_QUANTISED_AGREEMENT if network.quantised else _AGREEMENT):
+            network.run_forward_only(f"the graph run in torch differs from onnxruntime by {error:.0%}")
+    if model.half_precision:
+        try:
+            model.half_precision = (
+                _relative_error(model.logits(images[:32], fast=True), reference[:32]) <= _HALF_PRECISION_AGREEMENT
+            )
+        except RuntimeError:  # some operator has no half-precision form
+            model.half_precision = False
+
+
+@torch.enable_grad()
+def check_gradient(model: Classifier, images: Tensor) -> None:
+    """Matching outputs do not prove a usable gradient, so take one step along it and see that the logit moves."""
+    if model.network.no_gradient:
+        return
+    x = images[:8].to(model.device).clone().requires_grad_()
+    try:
+        logits = model.forward(x)[0]
+        best = logits.detach().topk(2).indices
+        (gradient,) = torch.autograd.grad(logits.gather(1, best).diff().sum(), x)
+    except RuntimeError:
+        gradient = torch.zeros_like(x)
+    step = _STEP * gradient.nan_to_num().sign()
+    up, down = (model.logits((x.detach() + sign * step).clamp(0, 1)).cpu() for sign in (1, -1))
+    if not step.any() or ((up - down).gather(1, best.cpu()).diff() > 0).float().mean() < 0.75:
+        model.network.no_gradient = "the model's gradient is missing or points nowhere"
+
+
+def _relative_error(logits: Tensor, reference: Tensor) -> float:
+    error, signal = (values - values.mean(1, keepdim=True) for values in (logits.cpu() - reference, reference))
+    return float(error.norm() / signal.norm())
