@@ -1,0 +1,1 @@
+"""Sample sets, their labels, and the preprocessing that fits them."""

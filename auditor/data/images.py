@@ -1,0 +1,50 @@
+"""From an image as it was saved to 8-bit pixels at the model's size."""
+
+import warnings
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from auditor import limits
+from auditor.models.preprocessing import Preprocessing
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")  # others, such as EPS, start outside programs
+
+
+class Unreadable(Exception):
+    """One image cannot be used. The rest of its set still can."""
+
+
+def decode(opener: Callable[[], IO[bytes]]) -> Image.Image:
+    """An upright grey or RGB image."""
+    try:
+        with opener() as file, warnings.catch_warnings(action="ignore"):
+            opened = Image.open(file, formats=_FORMATS)
+            if opened.width * opened.height > limits.IMAGE_PIXELS:
+                raise Unreadable(f"{opened.width}x{opened.height} is over the limit of {limits.IMAGE_PIXELS:,} pixels")
+            image = ImageOps.exif_transpose(opened)
+            if image.mode.startswith("I"):  # convert() would clip 16-bit values, not scale them
+                return Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+            return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+    except Image.UnidentifiedImageError as error:
+        raise Unreadable("not an image, or cut off") from error
+    except Unreadable:
+        raise
+    except Exception as error:  # decoders and archives raise a dozen unrelated types
+        raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+def to_pixels(image: Image.Image, preprocessing: Preprocessing) -> Tensor:
+    """uint8 CHW. An image that already has the right size is not resampled, which would blur a faint trigger."""
+    height, width = preprocessing.size
+    image = image.convert("L" if preprocessing.channels == 1 else "RGB")
+    if image.size != (width, height) and preprocessing.crop < 1:
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=(1 - preprocessing.crop) / 2)
+    elif image.size != (width, height):
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
+    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
