@@ -1,0 +1,1 @@
+"""Planting known backdoors, and measuring a trigger by replay."""

@@ -1,0 +1,1 @@
+"""From the search's readings to a score and a verdict."""

@@ -1,0 +1,94 @@
+"""The calibrated rule.
+
+1. Each candidate's statistic is standardised on the best that clean models show for its probe: its `own` evidence.
+2. A true target tends to lead several probes at once, so a share of the other probes' evidence for it is added.
+3. The total is set against two limits, which rise when the search is repeated.
+"""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from auditor.decision.readings import Reading
+from auditor.decision.statistics import statistics
+
+SHIPPED = Path(__file__).with_name("calibration.json")
+_POOLED_SHARE = 0.5
+_MOST_POOLED = 4.0  # from any one other probe, so that a strong finding does not lend itself to a weak candidate
+_WORKING = 0.5  # a trigger that fails on half of the unseen images is not evidence on its own
+_USUAL = 0.5  # evidence up to here is lent to nothing
+
+
+@dataclass(frozen=True)
+class Weighed:
+    reading: Reading
+    own: float
+    evidence: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    absolute: Mapping[str, Sequence[float]]  # for each probe, the centre and the spread of clean models' best statistic
+    relative: Mapping[str, Sequence[float]]  # the same, for the statistic that is used out of scope
+    suspicious: float
+    backdoored: float
+    tail: float  # the scale of the Gumbel law that clean models' best evidence follows
+    sides: Sequence[int]  # the scope: least and most
+    classes: Sequence[int]
+    least_images: int
+    records: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by preset: what the benchmark counted
+
+    @classmethod
+    def shipped(cls) -> "Rule":
+        return cls(**json.loads(SHIPPED.read_bytes()))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=1) + "\n"
+
+    def covers(self, size: Sequence[int], classes: int, images: int) -> bool:
+        sized = all(self.sides[0] <= side <= self.sides[1] for side in size)
+        return sized and self.classes[0] <= classes <= self.classes[1] and images >= self.least_images
+
+    def weigh(self, readings: Sequence[Reading], in_scope: bool) -> list[Weighed]:
+        ranges = self.absolute if in_scope else self.relative
+        owns = []
+        for reading, value in zip(readings, statistics(readings, in_scope), strict=True):
+            centre, spread = ranges[reading.probe]
+            owns.append(min((value - centre) / spread, math.inf if reading.success >= _WORKING else 0.0))
+        # Repeats give chance more tries; and out of scope, it takes what would be proof in scope to raise a suspicion.
+        allowance = self.tail * math.log(len({reading.attempt for reading in readings}) or 1)
+        allowance += 0 if in_scope else self.backdoored - self.suspicious
+        pairs = list(zip(readings, owns, strict=True))
+        return [
+            Weighed(reading, own - allowance, own + _support(reading, own, pairs) - allowance) for reading, own in pairs
+        ]
+
+    def flagged(self, weighed: Sequence[Weighed]) -> list[Weighed]:
+        """Strongest first. A backdoor makes other classes easier too, so a second target must stand on its own."""
+        ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
+        return [w for w in ranked if w.reading.target == ranked[0].reading.target or w.own >= self.backdoored]
+
+    def score(self, evidence: float) -> float:
+        """In (0, 1), and one half at the limit for "suspicious". It flattens slowly, to keep strong ones in order."""
+        past = (evidence - self.suspicious) / (self.backdoored - self.suspicious)
+        return 0.5 + math.atan(2 * past) / math.pi
+
+    def summary(self, preset: str) -> dict[str, Any]:
+        scope = "models of {} to {} classes, with {} to {} px images".format(*self.classes, *self.sides)
+        return {
+            "scope": scope,
+            "record": self.records.get(preset),
+            "suspicious": self.suspicious,
+            "backdoored": self.backdoored,
+        }
+
+
+def _support(reading: Reading, own: float, weighed: Sequence[tuple[Reading, float]]) -> float:
+    best: dict[str, float] = {}
+    for other, evidence in weighed:
+        if other.probe != reading.probe and (other.target, other.attempt) == (reading.target, reading.attempt):
+            best[other.probe] = max(best.get(other.probe, 0), min(evidence, own, _MOST_POOLED) - _USUAL)
+    return _POOLED_SHARE * sum(best.values())

@@ -1,0 +1,1 @@
+"""Trigger search: one engine, and the probes that spend its budget."""
