@@ -1,0 +1,1 @@
+"""Does this input carry a trigger? Orion, TED, feature distance and Activation Clustering."""

@@ -1,0 +1,90 @@
+"""Activation Clustering (Chen et al., 2018): a poisoned class splits in two in the penultimate layer.
+
+Departures:
+- A class's trusted clean images are clustered along with the examined ones, so a set that is all poison splits too.
+- Size and silhouette are reported as published, but do not decide: size says nothing once half a class is poison, and
+  clean classes often have two looks. A cluster is poison when the input screens flag most of its members.
+- Exclusionary reclassification asks Orion's side nets, which never saw the cluster, in place of a retrained model.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import torch
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.metrics import silhouette_score
+from torch import Tensor
+
+from auditor.screens.screen import Scores
+
+_DIMENSIONS = 10
+_LEAST_MEMBERS = 8
+_LEAST_POISON = 4
+_SMALL_SHARE, _SEPARATED = 0.35, 0.1  # the published size and silhouette rule
+_SILHOUETTE_SAMPLE = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class ClassClusters:
+    label: int
+    points: Tensor  # the first two dimensions: trusted images, then examined ones
+    cluster: Tensor
+    trusted: int
+    silhouette: float
+    poisoned: Tensor  # positions among all the examined inputs
+    source: int | None  # the class that most of the poison is reclassified to
+
+    @property
+    def smaller_share(self) -> float:
+        return min(share := float(self.cluster.float().mean()), 1 - share)
+
+    @property
+    def published_rule(self) -> bool:
+        return self.smaller_share < _SMALL_SHARE and self.silhouette > _SEPARATED
+
+
+def cluster_classes(
+    trusted: Scores, trusted_labels: Tensor, examined: Scores, labels: Tensor, flagged: Tensor
+) -> list[ClassClusters]:
+    """Poisoned classes first. A class with too few inputs, or with identical ones, is left out."""
+    results = []
+    for label in torch.cat([trusted_labels, labels]).unique().tolist():
+        members, anchors = torch.nonzero(labels == label)[:, 0], trusted.penultimate[trusted_labels == label]
+        features = torch.cat([anchors, examined.penultimate[members]]).nan_to_num(0, 0, 0)
+        if len(features) < _LEAST_MEMBERS or len(features.unique(dim=0)) < 3:
+            continue
+        points, cluster, silhouette = _two_means(features)
+        groups = [members[cluster[len(anchors) :] == side] for side in (0, 1)]
+        poison = [group for group in groups if len(group) >= _LEAST_POISON and flagged[group].float().mean() > 0.5]
+        found = torch.cat([members[:0], *poison])
+        results.append(
+            ClassClusters(label, points, cluster, len(anchors), silhouette, found, _source(examined.recovered[found]))
+        )
+    return sorted(results, key=lambda result: (-len(result.poisoned), -result.silhouette))
+
+
+def poisoned(clusters: list[ClassClusters], inputs: int) -> Tensor:
+    """For each examined input, whether it lies in a poisoned cluster."""
+    return torch.zeros(inputs, dtype=torch.bool).index_fill(0, torch.cat([c.poisoned for c in clusters]), True)
+
+
+def _two_means(features: Tensor) -> tuple[Tensor, Tensor, float]:
+    with warnings.catch_warnings(action="ignore"):
+        reduced = PCA(min(_DIMENSIONS, *features.shape), random_state=0).fit_transform(features.numpy())
+        cluster = KMeans(2, n_init=4, random_state=0).fit_predict(reduced)
+    sample = torch.cat(
+        [
+            torch.nonzero(torch.from_numpy(cluster) == side)[:, 0][:: len(cluster) // _SILHOUETTE_SAMPLE + 1]
+            for side in (0, 1)
+        ]
+    )
+    silhouette = silhouette_score(reduced[sample], cluster[sample]) if cluster.any() and not cluster.all() else 0.0
+    return torch.from_numpy(reduced[:, [0, min(1, reduced.shape[1] - 1)]]), torch.from_numpy(cluster), float(silhouette)
+
+
+def _source(reclassified: Tensor) -> int | None:
+    if not len(reclassified):
+        return None
+    commonest = reclassified.mode().values
+    return int(commonest) if (reclassified == commonest).float().mean() > 0.5 else None

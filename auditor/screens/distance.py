@@ -1,0 +1,35 @@
+"""Feature distance: how far an input lies from the clean images of its predicted class, at each layer.
+
+It follows DAN (Chen et al., 2022), with one shared and shrunk covariance a layer, but measures to the nearest clean
+image and not to the class mean, which suits classes with several looks.
+"""
+
+import torch
+from torch import Tensor
+
+from auditor.models.features import Whitener, class_means
+from auditor.screens.traces import Trace
+
+_SHRINKAGE = 0.3
+
+
+class Neighbourhoods:
+    def __init__(self, clean: Trace, labels: Tensor) -> None:
+        self._labels, self._layers = labels, []
+        for depth, summary in enumerate(clean.summaries):
+            scale = summary.std(0) + 0.1 * summary.std(0).mean() + 1e-9
+            standard = (summary - summary.mean(0)) / scale
+            means = class_means(standard, labels, int(labels.max()) + 1)
+            # The texture vector is short, so its covariance needs little help.
+            whiten = Whitener.fit(standard - means[labels], _SHRINKAGE if depth else _SHRINKAGE / 30)
+            self._layers.append((summary.mean(0), scale, whiten, whiten(standard)))
+
+    def log_distances(self, inputs: Trace) -> Tensor:
+        """(inputs, layers). Where the predicted class has no clean image, the nearest of any class serves."""
+        strangers = inputs.predicted[:, None] != self._labels
+        strangers &= ~strangers.all(1, keepdim=True)
+        nearest = [
+            torch.cdist(whiten((summary - mean) / scale), members).masked_fill(strangers, torch.inf).amin(1)
+            for summary, (mean, scale, whiten, members) in zip(inputs.summaries, self._layers, strict=True)
+        ]
+        return (torch.stack(nearest, 1) + 1e-2).log()

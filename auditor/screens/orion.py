@@ -1,0 +1,62 @@
+"""Orion (Huang et al., IJCAI 2023): side nets show how a prediction evolves, and a trigger makes it swerve.
+
+Departures, all made for 200 clean images where the paper has 500 or more:
+- Each side net's linear layer is fitted in closed form by ridge regression on shifted copies, not by 25 epochs of Adam.
+- The mix of max and average pooling is fixed at one half, not learned.
+- There is a side net at each of up to ten layers, where the paper has six.
+- The recovered label is the side nets' weighted vote against the model's own prediction.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from auditor.screens.traces import Trace
+
+_WEIGHTS = (1.0, 2.0, 6.0)  # consistency, stability, determinacy
+_SHARPNESS = 8.0  # turns regression outputs, about 0 to 1, into logits
+
+
+class SideNets:
+    def __init__(self, clean: Trace, labels: Tensor) -> None:
+        self._classes, positions = labels.unique(return_inverse=True)
+        self._width = clean.logits.shape[1]
+        wanted = F.one_hot(positions).float()
+        self._heads = [_ridge(grid, wanted - wanted.mean(0)) for grid in clean.grids]
+
+    def outputs(self, inputs: Trace) -> Tensor:
+        """(inputs, layers, classes). A class with no clean image gets a low output."""
+        known = torch.stack(
+            [torch.addmm(bias, grid, weight) for grid, (weight, bias) in zip(inputs.grids, self._heads, strict=True)], 1
+        )
+        return known.new_full((*known.shape[:2], self._width), -1.0).index_copy(2, self._classes, known)
+
+
+def _ridge(features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    mean, scale = features.mean(0), features.std(0)
+    scale = scale + 0.3 * scale.mean() + 1e-9
+    standard = (features - mean) / scale
+    kernel = standard @ standard.T
+    kernel.diagonal().add_(kernel.diagonal().mean() + 1e-6)
+    weight = standard.T @ torch.cholesky_solve(wanted, torch.linalg.cholesky(kernel)) / scale[:, None]
+    return weight, -mean @ weight
+
+
+def orion_score(outputs: Tensor, logits: Tensor) -> Tensor:
+    """The published score, over the side nets and the model's own exit."""
+    exits = torch.cat([(_SHARPNESS * outputs).softmax(2), logits.softmax(1)[:, None]], 1)
+    confidence, choice = exits.max(2)
+    consistency = (exits - exits[:, -1:]).abs().sum((1, 2))
+    stability = ((1 - F.cosine_similarity(exits[:, 1:], exits[:, :-1], 2)) * (choice.diff() != 0)).sum(1)
+    determinacy = (confidence * (choice != choice[:, -1:])).sum(1)
+    return torch.stack([consistency, stability, determinacy], 1) @ torch.tensor(_WEIGHTS)
+
+
+def dissent(outputs: Tensor, predicted: Tensor) -> Tensor:
+    """(inputs, layers): how far each side net prefers some other class to the model's."""
+    index = predicted.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)
+    return outputs.scatter(2, index, -torch.inf).amax(2) - outputs.gather(2, index)[..., 0]
+
+
+def recovered_label(outputs: Tensor, predicted: Tensor) -> Tensor:
+    return (_SHARPNESS * outputs).softmax(2).sum(1).scatter(1, predicted[:, None], -1.0).argmax(1)
