@@ -1,0 +1,38 @@
+"""The wider search: every trigger family beyond Neural Cleanse's patches, judged by the calibrated rule."""
+
+from auditor.checks.context import Context
+from auditor.results import CheckResult
+from auditor.search.probes import PROBES
+
+
+def run(context: Context) -> CheckResult:
+    rows = [
+        {
+            "probe": w.reading.probe,
+            "looks_for": PROBES[w.reading.probe].looks_for,
+            "target": w.reading.target,
+            "source": w.reading.source,
+            "own": w.own,
+            "evidence": w.evidence,
+            "success": w.reading.success,
+        }
+        for w in context.weighed
+    ]
+    evidence = {"candidates": rows, "suspicious": context.rule.suspicious, "backdoored": context.rule.backdoored}
+    found = tuple(finding for finding in context.recovered if finding.check == "trigger_search")
+    beyond = [w for w in context.weighed if w.reading.probe != "patch" and w.own >= context.rule.suspicious]
+    if found or beyond:
+        target = found[0].target if found else max(beyond, key=lambda w: w.own).reading.target
+        return CheckResult(
+            "flagged",
+            "At least one candidate trigger works better than those of clean models.",
+            target,
+            evidence=evidence,
+            findings=found,
+        )
+    if obstacle := context.subject.model.network.no_gradient:
+        return CheckResult("failed", f"Only the forward-only searches ran, because {obstacle}.", evidence=evidence)
+    count = sum(row["probe"] != "patch" for row in rows)
+    return CheckResult(
+        "passed", f"None of the {count} strongest candidates stands out from what clean models show.", evidence=evidence
+    )

@@ -1,0 +1,47 @@
+"""The command line. Each command parses, calls the API and prints; heavy imports wait until one runs."""
+
+import os
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from auditor.cli.demo import demo
+from auditor.cli.exits import BAD_INPUT, INCONCLUSIVE
+from auditor.cli.inspect import inspect
+from auditor.cli.replay import replay
+from auditor.cli.scan import scan
+from auditor.cli.screen import screen
+from auditor.cli.terminal import describe, say
+from auditor.errors import Inconclusive
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Python and click both exit with 1 on a crash or Ctrl-C, and 1 means that a backdoor was found."""
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, click.exceptions.Exit):
+            raise
+        except Inconclusive as error:
+            say(f"inconclusive: {error}")
+            sys.exit(INCONCLUSIVE)
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("BDAUDIT_DEBUG"):
+                traceback.print_exc()
+            say(f"error: {describe(error)}")
+            sys.exit(BAD_INPUT)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[scan, screen, replay, inspect, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="bdaudit")
+def main() -> None:
+    """Audit image classifiers for backdoors.
+
+    Exit codes: 0 no backdoor found, 1 the verdict reached --fail-on, 2 bad input or a crash, 3 inconclusive.
+    """

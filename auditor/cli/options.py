@@ -1,0 +1,98 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from auditor.errors import InputError
+from auditor.files import require_writable
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PATH = click.Path(path_type=Path)
+
+
+def _all(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(part) for part in text.strip("[]()").replace(",", " ").split())
+
+
+def size(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d+)(?:[x,](\d+))?", text.strip().lower())):
+        raise ValueError("give a side such as 224, or HEIGHTxWIDTH")
+    return int(found[1]), int(found[2] or found[1])
+
+
+clean = click.option(
+    "--clean", required=True, type=PATH, metavar="SET", help="About 200 images of your own that carry no trigger."
+)
+json_output = click.option("--json", "json_path", type=PATH, metavar="FILE", help="Also write the result as JSON.")
+fpr = click.option(
+    "--fpr",
+    type=click.FloatRange(0, 0.5, min_open=True),
+    default=0.02,
+    show_default=True,
+    help="The share of clean inputs that the screens may flag.",
+)
+supplied_trigger = _all(
+    click.option(
+        "--triggered", type=PATH, metavar="SET", help="Images with a known trigger, labelled with their true classes."
+    ),
+    click.option("--target", metavar="CLASS", help="The output index or class name that --triggered aims at."),
+    click.option("--trigger", type=PATH, metavar="FILE", help="A trigger file from an earlier scan."),
+)
+model = _all(
+    click.option("--arch", metavar="NAME", help="For plain weights: a torchvision or timm name, or file.py:factory."),
+    click.option("--trust-code", is_flag=True, help="Load TorchScript, .pt2 or a pickled module. These can run code."),
+    click.option("--size", type=size, metavar="N|HxW", help="The input size. [default: found]"),
+    click.option("--mean", type=numbers, metavar="R,G,B", help="Subtracted from the pixels. [default: found]"),
+    click.option("--std", type=numbers, metavar="R,G,B", help="Divides the pixels. [default: found]"),
+    click.option(
+        "--scale",
+        type=click.FloatRange(0, min_open=True),
+        metavar="1|255",
+        help="The value of a white pixel. [default: found]",
+    ),
+    click.option("--bgr/--rgb", default=None, help="The channel order. [default: found]"),
+    click.option("--class-names", type=PATH, metavar="FILE", help="One name a line, in the order of the outputs."),
+    click.option(
+        "--layers", type=names, default="", metavar="NAME,...", help="The hidden layers to watch. [default: found]"
+    ),
+    click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32),
+        default=0,
+        show_default=True,
+        help="The same seed gives the same result.",
+    ),
+)
+
+
+def prepare(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse bad output paths before the heavy imports, then set the process up for long work."""
+    taken = {Path(source).resolve() for source in inputs if source}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: it is also an input or another output")
+        taken.add(path.resolve())
+        if path.is_dir() or path.is_file() or not path.exists():
+            require_writable(path)
+
+    from auditor.models.devices import keep_freed_memory
+
+    keep_freed_memory()

@@ -1,0 +1,1 @@
+"""Every output format, written from a result's plain data."""

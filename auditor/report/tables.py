@@ -1,0 +1,50 @@
+"""JSON and CSV outputs."""
+
+import csv
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from auditor.files import atomic, write_text
+
+RowWriter = Callable[[Mapping[str, Any]], object]
+CSV_COLUMNS = ("path", "prediction", "flagged", "score", "recovered_label", "orion", "ted")
+
+
+def write_json(path: Path, data: Any) -> None:
+    write_text(path, json.dumps(data, allow_nan=False) + "\n")
+
+
+@contextmanager
+def csv_rows(path: Path) -> Iterator[RowWriter]:
+    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(CSV_COLUMNS)
+
+        def write(row: Mapping[str, Any]) -> None:
+            cells = {**row, "prediction": "unreadable"} if row["error"] else row
+            writer.writerow(_cell(cells[column]) for column in CSV_COLUMNS)
+
+        yield write
+
+
+@contextmanager
+def json_rows(path: Path, summary: Callable[[], Mapping[str, Any]]) -> Iterator[RowWriter]:
+    """Rows are written as they come, then the summary's fields, so that memory does not grow with the inputs."""
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write('{"rows": [')
+        separators = itertools.chain(["\n"], itertools.repeat(",\n"))
+        yield lambda row: file.write(next(separators) + json.dumps(row))
+        file.write("\n], " + json.dumps(summary()).removeprefix("{") + "\n")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    # A spreadsheet would run a name that starts like a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -1,0 +1,1 @@
+"""Small demo models and the scripts that rebuild them, installed as auditor.sample_models."""

@@ -1,0 +1,1 @@
+"""The report's Jinja2 templates, installed as auditor.templates."""
