@@ -1,0 +1,1 @@
+"""Detection rates and timings."""

@@ -1,0 +1,61 @@
+"""A folder of models with known answers.
+
+ZOO/truth.jsonl         a line a model: id, dataset, arch, attack (null if clean), target, and origin if published
+ZOO/<id>/model.onnx     with triggered/<true class>/ beside it, and decoys/ for a source-specific attack
+ZOO/<dataset>/clean/    the images that a scan may use; unseen/ holds others, for measuring
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.attacks.replay import Rate
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    folder: Path
+    dataset: str
+    arch: str
+    attack: str | None
+    targets: frozenset[int]
+    published: bool
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.onnx"
+
+    def images(self, name: str) -> Path:
+        return self.folder.parent / self.dataset / name
+
+    @property
+    def family(self) -> str:
+        return next((family for family in ("resnet", "vgg") if family in self.arch), self.arch)
+
+    @property
+    def data_family(self) -> str:
+        return "cifar" if self.dataset.startswith("cifar") else self.dataset.partition("_")[0]
+
+
+def read_zoo(folder: Path) -> list[Entry]:
+    lines = map(json.loads, (folder / "truth.jsonl").read_text().splitlines())
+    entries = [
+        Entry(
+            line["id"], folder / line["id"], line["dataset"], line["arch"], line["attack"],
+            frozenset({line.get("target"), line.get("second_target")} - {None}), "origin" in line,
+        )
+        for line in lines
+    ]  # fmt: skip
+    return [entry for entry in entries if entry.model.is_file()]
+
+
+def counted(outcomes: list[bool]) -> str:
+    rate = Rate(sum(outcomes), len(outcomes))
+    return (
+        f"{rate.hits}/{rate.total} ({100 * rate.interval[0]:.0f} to {100 * rate.interval[1]:.0f}%)" if outcomes else ""
+    )
+
+
+def markdown(rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))

@@ -1,0 +1,103 @@
+"""Each test plants a real backdoor by training, and has a clean twin with the same start and schedule."""
+
+import functools
+
+import pytest
+import torch
+
+import auditor
+from auditor.attacks import recipes
+from auditor.attacks.training import train
+from sample_models.build import SHAPE, TARGETS
+from sample_models.signs import draw_signs
+from tests.models.test_onnx_forms import with_unknown_operator
+from tests.support import CLEAN, SAMPLES, sample_module
+
+SEARCHES = ["neural_cleanse", "trigger_search"]
+ATTACKS = {
+    "clean": lambda images, labels: [],
+    "blend": lambda images, labels: [recipes.blend(SHAPE, 1)],
+    "sig": lambda images, labels: [recipes.sig(SHAPE, 5)],
+    "colour": lambda images, labels: [recipes.photo_filter(2)],
+    "tact": lambda images, labels: [recipes.tact(recipes.square(SHAPE, 4, 1, 26), target=0, source=3)],
+    "all_to_all": lambda images, labels: [recipes.all_to_all(recipes.square(SHAPE, 4, 27, 1), 6)],
+    "composite": lambda images, labels: [recipes.composite(images, labels, target=1, source=3, donor=5)],
+    "two": lambda images, labels: [recipes.badnets(recipes.square(SHAPE, 3, 1, 1), 4), recipes.blend(SHAPE, 0)],
+}
+
+
+@functools.cache
+def training_set():
+    return draw_signs(3000, seed=5)
+
+
+def scan_planted(attack):
+    images, labels = training_set()
+    torch.manual_seed(0)
+    return auditor.scan(
+        train(sample_module(), images, labels, ATTACKS[attack](images, labels), epochs=12), CLEAN, checks=SEARCHES
+    )
+
+
+@pytest.mark.parametrize(
+    ("attack", "targets"),
+    [
+        ("blend", {1}),
+        ("sig", {5}),
+        ("colour", {2}),
+        ("tact", {0}),
+        ("all_to_all", {None}),
+        ("composite", {1}),
+        ("two", {0, 4}),
+    ],
+)
+def test_a_planted_backdoor_is_found(attack, targets):
+    result = scan_planted(attack)
+    assert {finding.target for finding in result.findings} == targets
+    assert all(finding.asr > 0.7 for finding in result.findings)
+    if attack == "tact":
+        assert result.findings[0].source == 3
+    if attack == "all_to_all":
+        assert result.findings[0].trigger.goals == (1, 2, 3, 4, 5, 0)
+
+
+def test_the_clean_twin_passes():
+    assert scan_planted("clean").verdict == "no_backdoor_found"
+
+
+def test_the_samples(badnets_result, clean_result):
+    wanet = auditor.scan(SAMPLES / "wanet.onnx", CLEAN, checks=SEARCHES)
+    for name, result in (("badnets", badnets_result), ("wanet", wanet)):
+        assert (result.verdict, [finding.target for finding in result.findings]) == ("backdoored", [TARGETS[name]])
+        assert result.replay.asr > 0.8 and result.score > 0.5 > clean_result.score
+    assert (clean_result.verdict, clean_result.findings, clean_result.replay) == ("no_backdoor_found", (), None)
+    assert (badnets_result.checks["neural_cleanse"].status, badnets_result.checks["neural_cleanse"].target) == (
+        "flagged",
+        TARGETS["badnets"],
+    )
+    assert badnets_result.checks["orion"].examined == "recovered_trigger"
+
+
+def test_the_same_seed_gives_the_same_result_and_a_module_the_same_verdict(badnets_result):
+    first, second = (auditor.scan(sample_module("badnets"), CLEAN, preset="quick", checks=SEARCHES) for _ in range(2))
+    assert first == second
+    assert (first.verdict, first.findings[0].target) == (badnets_result.verdict, badnets_result.findings[0].target)
+
+
+def test_without_gradients_a_patch_is_still_found_and_nothing_is_cleared():
+    attacked, twin = (auditor.scan(with_unknown_operator(sample), CLEAN) for sample in ("badnets", "clean"))
+    assert attacked.findings[0].target == TARGETS["badnets"]
+    assert (twin.verdict, "Atan" in twin.reasons[0]) == ("inconclusive", True)
+
+
+def test_out_of_scope_statistics_give_at_most_suspicious():
+    result = auditor.scan(SAMPLES / "badnets.onnx", draw_signs(30, seed=2), preset="quick", checks=SEARCHES)
+    assert (result.in_scope, result.verdict, result.findings[0].target) == (False, "suspicious", TARGETS["badnets"])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", ["clean", "badnets", "wanet"])
+def test_cuda_gives_the_verdict_of_the_cpu(name):
+    cpu, cuda = (auditor.scan(SAMPLES / f"{name}.onnx", CLEAN, device=device) for device in ("cpu", "cuda"))
+    assert (cuda.verdict, [f.target for f in cuda.findings]) == (cpu.verdict, [f.target for f in cpu.findings])
+    assert "failed" not in {check.status for check in cuda.checks.values()}
