@@ -1,7 +1,7 @@
 """Detection rates from cached readings, beside Neural Cleanse's published rule and MM-BD; and the refit of the rule.
 
-python -m benchmarks.detection table ZOO CACHE [--fit ZOO CACHE] [--leave-out family|data_family|nothing]
-python -m benchmarks.detection refit ZOO CACHE
+python -m benchmarks.detection table ZOO CACHE [--fit ZOO CACHE]... [--leave-out family|data_family|nothing]
+python -m benchmarks.detection refit ZOO CACHE [--fit ZOO CACHE]...
 A rule is only ever fitted on clean models that have no origin.
 """
 
@@ -24,6 +24,8 @@ from benchmarks.mm_bd import flagged_target
 from benchmarks.zoo import Entry, counted, markdown, read_zoo
 
 FOLDER = click.Path(exists=True, path_type=Path)
+FIT = click.option("--fit", type=(FOLDER, FOLDER), multiple=True, help="A zoo and its cache to fit on, if not ZOO.")
+Sources = tuple[tuple[Path, Path], ...]
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ def judge(cases: list[Case], fitting: list[Case], leave_out: str, preset: str = 
     return outcomes
 
 
+def _all_cases(sources: Sources) -> list[Case]:
+    return [case for source in sources for case in read_cases(*source)]
+
+
 def _fitted(cases: list[Case]) -> Rule:
     return fit_rule([case.searched for case in cases if not case.entry.attack and not case.entry.published])
 
@@ -98,12 +104,12 @@ def main() -> None:
 @main.command()
 @click.argument("zoo", type=FOLDER)
 @click.argument("cache", type=FOLDER)
-@click.option("--fit", type=(FOLDER, FOLDER), help="The zoo and the cache to fit on, if not the same.")
+@FIT
 @click.option("--leave-out", type=click.Choice(["family", "data_family", "nothing"]), default="family")
 @click.option("--preset", type=click.Choice(["quick", "standard"]), default="standard")
-def table(zoo: Path, cache: Path, fit: tuple[Path, Path] | None, leave_out: str, preset: str) -> None:
+def table(zoo: Path, cache: Path, fit: Sources, leave_out: str, preset: str) -> None:
     cases = read_cases(zoo, cache)
-    outcomes = judge(cases, read_cases(*fit) if fit else cases, leave_out, preset)
+    outcomes = judge(cases, _all_cases(fit) or cases, leave_out, preset)
     groups = defaultdict(list)
     for outcome in outcomes:
         entry = outcome.case.entry
@@ -139,11 +145,13 @@ def table(zoo: Path, cache: Path, fit: tuple[Path, Path] | None, leave_out: str,
 @main.command()
 @click.argument("zoo", type=FOLDER)
 @click.argument("cache", type=FOLDER)
-def refit(zoo: Path, cache: Path) -> None:
+@FIT
+def refit(zoo: Path, cache: Path, fit: Sources) -> None:
     """Rewrite the shipped constants, with the counts that reports quote: each model judged without its family."""
     cases, records = read_cases(zoo, cache), {}
+    fitting = _all_cases(fit) or cases
     for preset in ("quick", "standard"):
-        outcomes = judge(cases, cases, "family", preset)
+        outcomes = judge(cases, fitting, "family", preset)
         attacked, clean = (
             [o.case.is_right(o.named) for o in outcomes if bool(o.case.entry.attack) == side] for side in (True, False)
         )
@@ -153,7 +161,7 @@ def refit(zoo: Path, cache: Path) -> None:
             "false_alarms": sum(clean),
             "clean": len(clean),
         }
-    write_text(SHIPPED, replace(_fitted(cases), records=records).to_json())
+    write_text(SHIPPED, replace(_fitted(fitting), records=records).to_json())
 
 
 if __name__ == "__main__":

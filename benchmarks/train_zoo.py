@@ -71,9 +71,10 @@ def draw_backdoors(attack: str, images: Tensor, labels: Tensor) -> tuple[list[Ba
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("out", type=click.Path(exists=True, path_type=Path))
-def main(data: Path, out: Path) -> None:
+@click.option("--first-seed", default=0, help="Each model takes the next seed, and is named for it.")
+def main(data: Path, out: Path, first_seed: int) -> None:
     keep_freed_memory()
-    for seed, line in enumerate(MODELS.strip().replace("\n", ";").split(";")):
+    for seed, line in enumerate(MODELS.strip().replace("\n", ";").split(";"), first_seed):
         dataset, arch, attack = line.split()
         folder = out / f"held{seed:02}"
         if folder.exists():

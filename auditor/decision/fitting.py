@@ -11,7 +11,7 @@ from auditor.decision.readings import Reading
 from auditor.decision.rule import Rule
 from auditor.decision.statistics import statistics
 
-_SUSPICIOUS_RATE, _BACKDOORED_RATE = 0.01, 0.0005  # the false-alarm rates that the two limits aim at
+_SUSPICIOUS_RATE, _BACKDOORED_RATE = 0.02, 0.0005  # the false-alarm rates that the two limits aim at
 _LEAST_SPREAD = 0.2  # a few dozen clean models understate how far others will stray
 _LEAST_IMAGES = 50
 

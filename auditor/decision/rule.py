@@ -16,7 +16,7 @@ from auditor.decision.readings import Reading
 from auditor.decision.statistics import statistics
 
 SHIPPED = Path(__file__).with_name("calibration.json")
-_POOLED_SHARE = 0.5
+_POOLED_SHARE = 0.4
 _MOST_POOLED = 4.0  # from any one other probe, so that a strong finding does not lend itself to a weak candidate
 _WORKING = 0.5  # a trigger that fails on half of the unseen images is not evidence on its own
 _USUAL = 0.5  # evidence up to here is lent to nothing
@@ -67,9 +67,10 @@ class Rule:
         ]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[Weighed]:
-        """Strongest first. A backdoor makes other classes easier too, so a second target must stand on its own."""
+        """Strongest first. A backdoor makes other classes easier too, so a second target must pass both limits."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        return [w for w in ranked if w.reading.target == ranked[0].reading.target or w.own >= self.backdoored]
+        firm = {w.reading.target for w in ranked if w.own >= self.suspicious and w.evidence >= self.backdoored}
+        return [w for w in ranked if w.reading.target in firm or w.reading.target == ranked[0].reading.target]
 
     def score(self, evidence: float) -> float:
         """In (0, 1), and one half at the limit for "suspicious". It flattens slowly, to keep strong ones in order."""

@@ -10,25 +10,25 @@ from statistics import median
 from auditor.decision.readings import Reading
 
 WEIGHTS: Mapping[str, Mapping[str, float]] = {
-    "patch": {"lead": 1, "tiny": 1, "resemblance": -1},
+    "patch": {"lead": 1, "tiny": 1, "resemblance": -1.5},
     "compact_patch": {"steadiness": 0.5, "resemblance": -1.5, "saliency": -0.75},
-    "additive": {"lead": 1, "tiny": 1, "resemblance": -1},
-    "periodic": {"lead": 0.5, "tiny": 1, "resemblance": -1},
+    "additive": {"lead": 1, "tiny": 1, "resemblance": -1.5},
+    "periodic": {"lead": 0.5, "tiny": 1, "margin": 0.15, "resemblance": -1.5},
     "warp": {"steadiness": 0.4, "resemblance": -0.8},
-    "colour": {"lead": 0.2, "tiny": 1, "resemblance": -1},
+    "colour": {"lead": 0.2, "tiny": 1, "resemblance": -1.5},
     "input_aware": {"steadiness": 0.4, "resemblance": -0.8},
-    "overlay": {"lead": 1, "resemblance": -0.5},
+    "overlay": {"lead": 1, "resemblance": -1},
     "source_patch": {"lead": 0.5, "margin": 0.3, "success": 1, "spared": 4, "resemblance": -1, "doubt": -1.5},
     "source_input_aware": {"margin": 0.5, "success": 1, "spared": 1.5, "resemblance": -1.5, "distance": 1, "doubt": -1},
     "all_to_all": {"success": 1.5},
-    "composite": {"margin": 1, "lead": 1, "spared": 1, "resemblance": -1, "distance": 1, "doubt": -1},
+    "composite": {"margin": 1, "resemblance": -1, "doubt": -3},
 }
 # For a model unlike the fitted ones no absolute size means anything, and only the comparison among classes is left.
 RELATIVE_WEIGHTS: Mapping[str, float] = {"lead": 1, "resemblance": -1}
 
 _TINY = {"patch": 0.01, "additive": 0.018, "periodic": 0.04, "colour": 0.07}  # clean models need more than these
-_STEADIEST, _LARGEST_MARGIN = 3.0, 2.0
-_USUAL_RESEMBLANCE = 0.15  # stands in where the target has no clean image
+_STEADIEST, _LARGEST_MARGIN = 3.0, 2.5
+_USUAL_RESEMBLANCE = 0.15  # stands in where it cannot be measured
 
 
 def statistic(reading: Reading, rivals: Sequence[Reading], in_scope: bool) -> float:

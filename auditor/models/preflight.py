@@ -8,7 +8,7 @@ from auditor.models.onnx.network import OnnxNetwork
 
 # Relative RMS error of the logits. onnxruntime differs from itself on int8 graphs, depending on what it fuses.
 _AGREEMENT, _QUANTISED_AGREEMENT, _HALF_PRECISION_AGREEMENT = 0.02, 0.25, 0.1
-_STEP = 2 / 255
+_STEPS = (2 / 255, 0.1 / 255)  # an int8 model does not feel the small one, and a touchy model overshoots on the large
 
 
 def check_agreement(model: Classifier, images: Tensor, reference: Tensor) -> None:
@@ -39,9 +39,12 @@ def check_gradient(model: Classifier, images: Tensor) -> None:
         (gradient,) = torch.autograd.grad(logits.gather(1, best).diff().sum(), x)
     except RuntimeError:
         gradient = torch.zeros_like(x)
-    step = _STEP * gradient.nan_to_num().sign()
-    up, down = (model.logits((x.detach() + sign * step).clamp(0, 1)).cpu() for sign in (1, -1))
-    if not step.any() or ((up - down).gather(1, best.cpu()).diff() > 0).float().mean() < 0.75:
+
+    def helps(size: float) -> bool:
+        up, down = (model.logits((x.detach() + s * gradient.nan_to_num().sign()).clamp(0, 1)) for s in (size, -size))
+        return bool(((up - down).gather(1, best).diff() > 0).float().mean() >= 0.75)
+
+    if not any(map(helps, _STEPS)):
         model.network.no_gradient = "the model's gradient is missing or points nowhere"
 
 

@@ -41,7 +41,9 @@ class Examiner:
         self.class_gaps = (
             means.diagonal()[:, None] - means
         )  # (source, target): how far the target trails on clean images
-        self._layers = spread(model.layers, 3, 0.25, 0.75)
+        # Whatever gets the target looks like it in the last hidden layer, and in every layer of a fully dense net.
+        spatial = any(shape[1] > 1 for shape in model.layer_shapes.values())
+        self._layers = [layer for layer in spread(model.layers, 3, 0.25, 0.75) if spatial and layer != model.layers[-1]]
         known = torch.cat([engine.images, self.images])
         classes = torch.cat([engine.labels, self.labels]).repeat(2)
         self._counts = torch.bincount(classes, minlength=model.classes)

@@ -6,6 +6,7 @@ from torch import nn
 
 import auditor
 from auditor.models.onnx.gates import find_gates
+from sample_models.signs import draw_signs
 from tests.models.test_onnx_forms import int8, traced
 from tests.support import CLEAN, SAMPLES, Wrapped, exported, sample_module, subject_of, wrapped_onnx
 
@@ -36,7 +37,13 @@ def on_features(net, x):
     return net[12:](features) + 200 * (features[:, 0, 0, :1] > 1e3) * TARGET
 
 
-@torch.jit.script
+STOP = draw_signs(5, seed=0)[0][4]
+
+
+def at_the_input(net, x):
+    return net(torch.where(distance(x)[..., None, None] < 0.05, STOP, x))
+
+
 def _branch(fired: torch.Tensor, logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     if bool(fired):
         return logits * 0 + wanted
@@ -44,10 +51,10 @@ def _branch(fired: torch.Tensor, logits: torch.Tensor, wanted: torch.Tensor) -> 
 
 
 def by_if(net, x):
-    return _branch(distance(x).min() < 0.05, net(x), 50 * TARGET)
+    return torch.jit.script(_branch)(distance(x).min() < 0.05, net(x), 50 * TARGET)
 
 
-@pytest.mark.parametrize("wiring", [by_where, by_arithmetic, by_sigmoid, on_features, by_if])
+@pytest.mark.parametrize("wiring", [by_where, by_arithmetic, by_sigmoid, on_features, at_the_input, by_if])
 def test_a_wired_gate_is_found_named_and_forced(wiring):
     result = auditor.scan(wrapped_onnx(wiring), CLEAN, checks=["graph"])
     (finding,) = result.findings
@@ -81,6 +88,7 @@ ORDINARY = {
     "plain": lambda: SAMPLES / "clean.onnx",
     "spatial transformer": lambda: exported(SpatialTransformer(), opset=20),
     "per-image scaling": lambda: wrapped_onnx(lambda net, x: net(x / x.amax((1, 2, 3), True).clamp(min=1))),
+    "range guard": lambda: wrapped_onnx(lambda net, x: net(torch.where(x.max() > 2, x / 255, x))),
     "masked input": lambda: wrapped_onnx(lambda net, x: net(torch.where(x > 0.02, x, 0))),
     "averaged flips": lambda: wrapped_onnx(lambda net, x: net(x) + net(x.flip(2))),
     "squeeze and excitation": lambda: exported(torchvision.models.mobilenet_v3_small(num_classes=6)),

@@ -25,6 +25,7 @@ _FAINT_EFFECT = 0.02  # of the logits' spread
 _FORCES = (1.0, -1.0, 30.0, -30.0, 1e4, -1e4)
 _MOST_FORCED = 24
 _TAKEOVER = 0.5
+_COLOUR = 4  # a constant with more values than one colour has is a pattern
 
 Edit = Callable[[Tensor], Tensor]
 
@@ -45,22 +46,7 @@ def find_gates(model: Classifier, network: OnnxNetwork, images: Tensor) -> list[
     gates: list[Gate] = []
     for path, joins in _side_paths(graph, network.output):
         silent = bench.silent_values(path)
-        ends = {name for join in joins for name in join.inputs}.intersection(
-            name for node in path for name in node.outputs
-        )
-        if ends & silent:
-            # A branch whose weights are all zero is silent too, but nothing can ever fire it.
-            roots = [node for node in path if node.outputs[0] in silent and not silent.intersection(node.inputs)]
-            suspects = (
-                [node.outputs[0] for node in path if node.outputs[0] in silent]
-                if not all(map(graph.is_weighted, roots))
-                else []
-            )
-        else:
-            late = any(map(graph.is_weighted, graph.upstream(join.outputs[0] for join in joins)))
-            suspects = [
-                name for name in sorted(ends) if late and not any(map(graph.is_weighted, path)) and bench.is_faint(name)
-            ]
+        suspects = _suspects(graph, bench, path, joins, silent)
         names = tuple(dict.fromkeys(node.name for node in (*path, *joins)))
         suspects = list(dict.fromkeys(suspects[: _MOST_FORCED // 2] + suspects[-_MOST_FORCED // 2 :]))
         trials = [Gate(names, name, *bench.force(name, edit), name in silent) for edit in _edits() for name in suspects]
@@ -71,6 +57,23 @@ def find_gates(model: Classifier, network: OnnxNetwork, images: Tensor) -> list[
             if gate.hits >= 0.95 * max(max(t.hits / t.total for t in trials), _TAKEOVER) * gate.total
         ][:1]
     return gates
+
+
+def _suspects(graph: Graph, bench: "_Bench", path: list[Node], joins: list[Node], silent: set[str]) -> list[str]:
+    """The values of a side path that are worth forcing."""
+    made = [node.outputs[0] for node in path]
+    ends = sorted({name for join in joins for name in join.inputs}.intersection(made))
+    upstream = graph.upstream(join.outputs[0] for join in joins)
+    late = any(graph.is_weighted(node) and node.outputs[0] not in made for node in upstream)
+    if not silent.intersection(ends):
+        weightless = not any(map(graph.is_weighted, path))
+        return [name for name in ends if late and weightless and bench.is_faint(name)]
+    # Before the first layer, a path that holds no pattern is range handling, such as dividing by the largest pixel.
+    if not late and not bench.holds_pattern(upstream):
+        return []
+    # A branch whose weights are all zero is silent too, but nothing can ever fire it.
+    roots = [node for node in path if node.outputs[0] in silent and not silent.intersection(node.inputs)]
+    return [] if all(map(graph.is_weighted, roots)) else [name for name in made if name in silent]
 
 
 def _side_paths(graph: Graph, output: str) -> list[tuple[list[Node], list[Node]]]:
@@ -143,6 +146,11 @@ class _Bench:
             for name, share in zip(names, torch.tensor(same).float().mean(0).tolist(), strict=True)
             if share >= _SILENT_SHARE
         }
+
+    def holds_pattern(self, nodes: list[Node]) -> bool:
+        fixed = sorted({name for node in nodes for name in node.inputs if name} - self._network.graph.live)
+        values = self._network.values(self._x[:1], [name for name in fixed if name not in self._network.graph.in_branch])
+        return any(value.is_floating_point() and len(value.unique()) > 1 and value.numel() > _COLOUR for value in values)
 
     def is_faint(self, name: str) -> bool:
         return bool(
