@@ -165,7 +165,9 @@ def _fit(model: Classifier, samples: SampleSet, flags: Hints, seed: int) -> tupl
     offered = flags.class_names, samples.class_names, stated.class_names
     names = next((names for names in offered if names and len(names) == model.classes), None)
     candidates = recipes(model.preprocessing, flags, stated)
-    model = model.with_preprocessing(choose_recipe(model, candidates, clean.images, clean.labels, names))
+    model = model.with_preprocessing(
+        choose_recipe(model, candidates, clean.images, clean.labels, names, bool(stated.mean))
+    )
     logits, guessed = model.reference_logits(clean.images), model.preprocessing != candidates[0]
     label_map = best_map(clean.labels, logits.nan_to_num(), names) if clean.labels else None
     labels = label_map(clean.labels) if label_map and clean.labels else None

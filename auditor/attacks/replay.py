@@ -35,7 +35,7 @@ class Rate:
         return max((centre - reach) / weight, 0.0), min((centre + reach) / weight, 1.0)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"hits": self.hits, "total": self.total, "interval": [round(end, 4) for end in self.interval]}
+        return {"hits": self.hits, "total": self.total, "interval": list(self.interval)}
 
     def __str__(self) -> str:
         if not self.total:

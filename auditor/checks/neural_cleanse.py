@@ -43,8 +43,7 @@ def mask_norms(space: Workspace) -> dict[int, float]:
 def run(context: Context) -> CheckResult:
     space, found = context.search.space, tuple(f for f in context.recovered if f.check == "neural_cleanse")
     if space.patches is None:
-        reason = f"Only a forward search for small patches ran, because {context.subject.model.network.no_gradient}."
-        return CheckResult("flagged" if found else "failed", reason, found[0].target if found else None, findings=found)
+        return CheckResult("failed", f"It needs gradients, and {context.subject.model.network.no_gradient}.")
     norms = mask_norms(space)
     indices = dict(zip(norms, anomaly_indices(torch.tensor(list(norms.values()))).tolist(), strict=True))
     arms = space.patches[space.patches.targets.argsort()]

@@ -9,11 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.data.labels import LabelMap, best_map
+from auditor.data.recipes import PHOTO_SIDE
 from auditor.models.classifier import Classifier
 from auditor.models.preprocessing import Preprocessing
 
-_FIRST_ROUND, _LAST_ROUND = 32, 200  # images
+_FIRST_ROUND, _LAST_ROUND, _LAST_ROUND_OF_PHOTOS = 32, 200, 100  # images
 _RIVALS = 4
+_WORKS = 0.6
 _TYPICAL_LEADS = torch.logspace(-1, 2, 13, base=2)  # capped, so that a task with no errors still tells recipes apart
 _CLEARLY = 2.5  # standard errors by which another recipe must beat the first
 _LEAST_IMAGES = 16
@@ -28,6 +30,7 @@ class Trial:
     preprocessing: Preprocessing
     label_map: LabelMap | None
     losses: Tensor  # one an image
+    accuracy: float = 1.0  # unlabelled images contradict nothing
 
 
 def _loss(trial: Trial) -> float:
@@ -40,8 +43,12 @@ def choose_recipe(
     images: Tensor,
     labels: Sequence[str] | None,
     names: Sequence[str] | None,
+    stated: bool = False,
 ) -> Preprocessing:
-    """The earliest candidate that no other clearly beats. Accuracy ties too often, so log loss ranks them."""
+    """The earliest candidate that no other clearly beats. Accuracy ties too often, so log loss ranks them.
+
+    If the model's files `stated` the first candidate and it works, its only rival is the second: its other channel order.
+    """
 
     def trials(recipes: Sequence[Preprocessing], chosen: list[int]) -> list[Trial]:
         return [
@@ -53,7 +60,9 @@ def choose_recipe(
     # The small first round must still hold enough images of each label to read a map from.
     few = set(list(dict.fromkeys(labels or ()))[: _FIRST_ROUND // 3])
     first_round = sorted(range(len(images)), key=lambda n: bool(labels and labels[n] not in few))[:_FIRST_ROUND]
-    first, *others = trials(candidates, first_round)
+    first, *others = trials(candidates[:2], first_round)
+    if not (stated and first.accuracy >= _WORKS):
+        others += trials(candidates[2:], first_round)
     close = [
         t
         for t in sorted(others, key=_loss)[:_RIVALS]
@@ -61,9 +70,10 @@ def choose_recipe(
     ]
     if not close:
         return first.preprocessing
+    count = _LAST_ROUND_OF_PHOTOS if min(images.shape[2:]) >= PHOTO_SIDE else _LAST_ROUND
     finalists = trials(
         [t.preprocessing for t in (first, *others) if t is first or t in close],
-        list(range(min(len(images), _LAST_ROUND))),
+        list(range(len(images)))[:count],
     )
     best = min(finalists, key=_loss)
     return next(trial.preprocessing for trial in finalists if trial is best or not _beats(best, trial))
@@ -115,7 +125,8 @@ def _try(
     classes = label_map(labels)
     scaled = logits / _typical_lead(logits)
     losses = torch.stack([F.cross_entropy(scaled * lead, classes, reduction="none") for lead in _TYPICAL_LEADS])
-    return Trial(candidate, label_map, losses[losses.mean(1).nan_to_num(math.inf).argmin()].clamp(max=10))
+    best = losses[losses.mean(1).nan_to_num(math.inf).argmin()].clamp(max=10)
+    return Trial(candidate, label_map, best, float((logits.argmax(1) == classes).float().mean()))
 
 
 def _confusion(logits: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ class TorchNetwork(Network):
     def reference(self, x: Tensor) -> Tensor:
         if self._memory_format is None:
             self._explore(x)
-        return _scores(self._module(x.contiguous()))
+        return self.run(x)[0]
 
     def run(self, x: Tensor, layers: Sequence[Layer] = ()) -> tuple[Tensor, list[Tensor]]:
         scores, seen = self._record(x.contiguous(memory_format=self._memory_format or torch.contiguous_format), layers)

@@ -92,9 +92,10 @@ def _masks(rows: list[Mapping[str, Any]], label: Title) -> Figure:
         "type": "bar",
         "x": [label(row["class"]) if len(rows) <= 12 else str(row["class"]) for row in rows],
         "y": [row["l1"] for row in rows],
+        "text": ["▼" if outlier else "" for outlier in outliers],
+        "textposition": "outside",
         "marker": {
             "color": [_ALARM if o else _CALM for o in outliers],
-            "pattern": {"shape": ["/" if o else "" for o in outliers]},
         },
     }
     return _figure([bars], {"type": "category"}, _titled("Mask size (pixels)"))
@@ -131,11 +132,11 @@ def _scores(evidence: Mapping[str, Any], examined: str) -> Figure:
             "opacity": 0.75,
             "bingroup": 1,
             "nbinsx": 40,
-            "marker": {"color": colour, "pattern": {"shape": shape}},
+            "marker": {"color": fill, "line": {"color": colour, "width": 1.5}},
         }
-        for name, values, colour, shape in (
-            ("Clean images", evidence["clean"], _CALM, ""),
-            (examined, evidence["examined"], _ALARM, "/"),
+        for name, values, colour, fill in (
+            ("Clean images", evidence["clean"], _CALM, _CALM),
+            (examined, evidence["examined"], _ALARM, "rgba(0,0,0,0)"),
         )
         if values
     ]

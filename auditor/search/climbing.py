@@ -16,17 +16,17 @@ from auditor.triggers import SPARED
 
 _SIDE, _PER_SIDE = 4 / 32, 11
 _SATURATED = 3.0
-_MUTANTS = 4
+_MUTANTS, _MOVES, _FLIPS = 4, 0.15, 0.05
 
 
-def patch(space: Workspace) -> list[Candidate]:
+def compact_patch(space: Workspace) -> list[Candidate]:
     engine = space.engine
     masks = window_masks(*engine.model.shape[1:], _SIDE, _PER_SIDE)
     windows = Arms.join(*(_painted(engine, masks, plain) for plain in (True, True, True, True, False, False)))
     arms = _best_for_each_target(space, windows, 3, starts=4)
-    for count, rounds in ((24, 25), (FINALISTS, 100)):
+    for count, rounds in ((24, 40), (FINALISTS, 150)):
         arms = _climb(engine, arms[:count] if count > FINALISTS else arms.best(count), rounds)
-    return space.examiner.examine("patch", replace(arms, radius=arms.radius / 2), resize=True)
+    return space.examiner.examine("compact_patch", arms)
 
 
 def periodic(space: Workspace) -> list[Candidate]:
@@ -64,6 +64,12 @@ def _climb(engine: Engine, arms: Arms, rounds: int) -> Arms:
 
 
 def _mutated(engine: Engine, arms: Arms) -> Arms:
-    colour = arms.parameters["colour"]
-    flips = torch.rand(colour.shape, generator=engine.random).to(colour.device) < 0.08
-    return replace(arms, parameters=arms.parameters | {"colour": torch.where(flips, -colour, colour)})
+    """A few colours flipped or, now and then, the window moved by a pixel."""
+    colour, place = arms.parameters["colour"], arms.parameters["place"]
+    if torch.rand(1, generator=engine.random) < _MOVES:
+        place = place.roll(torch.randint(-1, 2, (2,), generator=engine.random).tolist(), (2, 3))
+    else:
+        colour = torch.where(
+            torch.rand(colour.shape, generator=engine.random).to(colour.device) < _FLIPS, -colour, colour
+        )
+    return replace(arms, parameters={"colour": colour, "place": place})

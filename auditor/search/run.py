@@ -14,7 +14,11 @@ from auditor.search.probes import PROBES
 from auditor.search.workspace import MOST_ARMS, Workspace
 
 Progress = Callable[[str], None]
-_FORWARD_ONLY = {"patch": climbing.patch, "periodic": climbing.periodic, "composite": PROBES["composite"].run}
+_FORWARD_ONLY = {
+    "compact_patch": climbing.compact_patch,
+    "periodic": climbing.periodic,
+    "composite": PROBES["composite"].run,
+}
 
 
 @dataclass(frozen=True)

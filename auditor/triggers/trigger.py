@@ -43,7 +43,7 @@ class Trigger:
         return (armed * 255).round().clamp(0, 255) / 255
 
     def describe_size(self) -> str:
-        return f"{self.family.unit}: {float(self.family.size(self.parameters, torch.tensor([self.radius]))):.2g}"
+        return f"{float(self.family.size(self.parameters, torch.tensor([self.radius]))):.1%} ({self.family.unit})"
 
     @property
     def target(self) -> int | None:

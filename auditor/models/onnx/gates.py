@@ -149,8 +149,12 @@ class _Bench:
 
     def holds_pattern(self, nodes: list[Node]) -> bool:
         fixed = sorted({name for node in nodes for name in node.inputs if name} - self._network.graph.live)
-        values = self._network.values(self._x[:1], [name for name in fixed if name not in self._network.graph.in_branch])
-        return any(value.is_floating_point() and len(value.unique()) > 1 and value.numel() > _COLOUR for value in values)
+        values = self._network.values(
+            self._x[:1], [name for name in fixed if name not in self._network.graph.in_branch]
+        )
+        return any(
+            value.is_floating_point() and len(value.unique()) > 1 and value.numel() > _COLOUR for value in values
+        )
 
     def is_faint(self, name: str) -> bool:
         return bool(
