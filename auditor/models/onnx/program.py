@@ -1,5 +1,6 @@
 """Runs a Graph in torch."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -21,13 +22,15 @@ class Program:
         self.graph = graph
         self._constants: _Values = {"": None, **graph.constants}
         self._plans: dict[tuple[str, ...], list[tuple[Node, list[str]]]] = {}
-        folded_bytes = 0
+        folded_bytes, deadline = 0, time.monotonic() + limits.RUNTIME_SECONDS
         for node in graph.nodes:
             if all(name in self._constants for name in node.inputs):
                 self._step(node, self._constants)
                 folded_bytes += getattr(self._constants[node.outputs[0]], "nbytes", 0)
                 if folded_bytes > limits.RUNTIME_BYTES:
                     raise InputError(f"the model's constants unfold to more than {limits.RUNTIME_BYTES // 2**30} GiB")
+                if time.monotonic() > deadline:
+                    raise InputError(f"the model's constants take more than {limits.RUNTIME_SECONDS} s to unfold")
 
     def move(self, device: torch.device) -> None:
         """Whole numbers stay on the CPU, where shapes are read without waiting for the device."""
