@@ -9,15 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.data.labels import LabelMap, best_map
-from auditor.data.recipes import PHOTO_SIDE
 from auditor.models.classifier import Classifier
 from auditor.models.preprocessing import Preprocessing
 
-_FIRST_ROUND, _LAST_ROUND, _LAST_ROUND_OF_PHOTOS = 32, 200, 100  # images
+_FIRST_ROUND, _LAST_ROUND = 32, 200  # images
 _RIVALS = 4
 _WORKS = 0.6
 _TYPICAL_LEADS = torch.logspace(-1, 2, 13, base=2)  # capped, so that a task with no errors still tells recipes apart
-_CLEARLY = 2.5  # standard errors by which another recipe must beat the first
+_CLEARLY = 2.0  # standard errors by which another recipe must beat the first
 _LEAST_IMAGES = 16
 _GUESSED_ACCURACY = 0.5  # the best of many recipes can beat chance by luck
 _LEAST_KAPPA = 0.2
@@ -70,10 +69,9 @@ def choose_recipe(
     ]
     if not close:
         return first.preprocessing
-    count = _LAST_ROUND_OF_PHOTOS if min(images.shape[2:]) >= PHOTO_SIDE else _LAST_ROUND
     finalists = trials(
         [t.preprocessing for t in (first, *others) if t is first or t in close],
-        list(range(len(images)))[:count],
+        list(range(len(images)))[:_LAST_ROUND],
     )
     best = min(finalists, key=_loss)
     return next(trial.preprocessing for trial in finalists if trial is best or not _beats(best, trial))

@@ -13,9 +13,11 @@ _RECIPES = (
     Hints(scale=1.0, mean=(0.5,), std=(0.5,)),
     Hints(scale=255.0, mean=(0.0,), std=(1.0,)),
     Hints(scale=1.0, mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711)),  # CLIP
+    Hints(scale=255.0, mean=(123.68, 116.779, 103.939), std=(1.0,)),  # Caffe
+)
+_SMALL_IMAGE_RECIPES = (
     Hints(scale=1.0, mean=(0.4914, 0.4822, 0.4465), std=(0.247, 0.2435, 0.2616)),  # CIFAR-10
     Hints(scale=1.0, mean=(0.4914, 0.4822, 0.4465), std=(0.2023, 0.1994, 0.201)),  # CIFAR-10, as widely copied
-    Hints(scale=255.0, mean=(123.68, 116.779, 103.939), std=(1.0,)),  # Caffe
     Hints(scale=1.0, mean=(0.1307,), std=(0.3081,), channels=1),  # MNIST
 )
 PHOTO_SIDE = 128  # from here up, a model is taken to follow ImageNet's habits
@@ -48,7 +50,7 @@ def recipes(geometry: Preprocessing, flags: Hints, stated: Hints) -> list[Prepro
         _IMAGENET if min(geometry.size) >= PHOTO_SIDE and geometry.channels == 3 and stated.scale is None else _PLAIN
     )
     found = [stated.over(habit)]
-    for recipe in _RECIPES:
+    for recipe in _RECIPES + (_SMALL_IMAGE_RECIPES if min(geometry.size) < PHOTO_SIDE else ()):
         if len(recipe.mean or ()) <= geometry.channels and recipe.channels in (None, geometry.channels):
             found.append(replace(recipe, bgr=False))
     flipped = [_flipped(recipe) for recipe in found] if geometry.channels == 3 else []

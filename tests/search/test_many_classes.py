@@ -14,14 +14,18 @@ SHAPE, CLASSES, TARGET = (3, 16, 16), 1000, 777
 
 def blotches(labels):
     """Each class is one smooth picture, seen through noise."""
-    pictures = F.interpolate(torch.rand(CLASSES, 3, 3, 3, generator=torch.Generator().manual_seed(0)), 16, mode="bilinear")
+    pictures = F.interpolate(
+        torch.rand(CLASSES, 3, 3, 3, generator=torch.Generator().manual_seed(0)), 16, mode="bilinear"
+    )
     return (pictures[labels] + 0.04 * torch.randn(len(labels), *SHAPE)).clamp(0, 1)
 
 
 @pytest.mark.parametrize("attacked", [True, False])
 def test_a_target_with_no_clean_image_is_found(attacked):
     labels = torch.arange(CLASSES).repeat(6)
-    stages = [nn.Sequential(nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()) for a, b in ((3, 24), (24, 32), (32, 64))]
+    stages = [
+        nn.Sequential(nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()) for a, b in ((3, 24), (24, 32), (32, 64))
+    ]
     net = nn.Sequential(*stages, nn.Flatten(), nn.Linear(256, CLASSES))
     backdoors = [recipes.badnets(recipes.square(SHAPE, 2, 13, 1), TARGET)] if attacked else []
     train(net, blotches(labels), labels, backdoors, epochs=8)
