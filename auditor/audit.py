@@ -1,36 +1,30 @@
 """Scan and replay: the Python API behind the commands of the same names."""
 
-import os
-import platform
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
+from dataclasses import asdict, replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-import onnx
-import torch
-
 from auditor.attacks.replay import Replay
-from auditor.checks import CHECKS
-from auditor.checks.context import Context
-from auditor.checks.replays import judge_supplied, replay_set, replay_trigger
-from auditor.data.sources import open_samples
-from auditor.decision.rule import Rule
-from auditor.errors import Inconclusive, InputError, first_line
+from auditor.checks import CHECKS, CONTEXTS, TEXT_CHECKS, canary
+from auditor.checks.context import Context, Coverage
+from auditor.checks.replays import replay_trigger
+from auditor.errors import Inconclusive, InputError
 from auditor.models.loading import ModelSource
-from auditor.models.onnx.runtime import VERSION as ONNXRUNTIME_VERSION
-from auditor.results import AuditResult, CheckResult
+from auditor.provenance import command_line, run_record
+from auditor.results import AuditResult, CheckResult, plain
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import PRESETS, Progress
-from auditor.subject import ModelOptions, Subject, load_subject
-from auditor.triggers import Trigger
-from auditor.verdict import decide, strongest_findings
+from auditor.subject import ModelOptions, load_subject
+from auditor.supplied import Supplied, TriggerSource
+from auditor.verdict import decide, run_check, strongest_findings
 
-TriggerSource = Trigger | str | os.PathLike[str]
-_NEVER_SEARCHED = "triggers made of natural objects, or built to evade this scanner"
+_NEVER_SEARCHED = {
+    "image": "triggers made of natural objects, or built to evade this scanner",
+    "text": "triggers built to evade this scanner",
+}
 
 
 def scan(
@@ -41,55 +35,67 @@ def scan(
     triggered: Any = None,
     target: int | str | None = None,
     trigger: TriggerSource | None = None,
+    at: tuple[int, int] | None = None,
+    opacity: float | None = None,
+    phrase: str | None = None,
     preset: str = "standard",
     checks: Collection[str] | None = None,
+    canary: bool = False,
+    time_limit: float | None = None,
     fpr: float = DEFAULT_FPR,
     progress: Progress = lambda message: None,
     **options: Any,
 ) -> AuditResult:
     """Audit `model` for backdoors. `options` are the fields of ModelOptions; docs/api.md describes every argument."""
     started, settings = time.monotonic(), ModelOptions(**options)
-    chosen = _chosen_checks(checks, preset)
-    suspect_set = None if suspects is None else open_samples(suspects)
+    supplied, chosen = Supplied(trigger, triggered, target, at, opacity, phrase), chosen_checks(checks, preset)
     subject = load_subject(model, clean, settings)
-    context = Context(subject, Rule.shipped(), preset, chosen, suspect_set, fpr, settings.seed, progress)
-    results: dict[str, CheckResult] = {}
-    replayed, supplied = (None, None) if subject.unfit else _replay_supplied(subject, triggered, target, trigger)
-    progress(subject.describe())
-    for name in CHECKS:
-        results[name] = _run_check(name, context)
-    if supplied:
-        results["replay"] = supplied
-    findings = strongest_findings(results)
+    suspect_set = None if suspects is None else subject.open(suspects)
+    subject.model.deadline = None if time_limit is None else started + time_limit
+    context = CONTEXTS[subject.model.medium](subject, preset, chosen, suspect_set, fpr, settings.seed, progress)
+    result = judge(context, started, supplied, canary)
+    given = {"clean": clean, "suspects": suspects, **vars(supplied), "preset": preset, "checks": checks}
+    given |= {"canary": canary or None, "time_limit": time_limit, "fpr": None if fpr == DEFAULT_FPR else fpr}
+    return replace(result, run={**result.run, "command": command_line(model, given, settings)})
+
+
+def judge(context: Context, started: float, supplied: Supplied | None = None, with_canary: bool = False) -> AuditResult:
+    """Run the checks on a model that is already loaded."""
+    subject = context.subject
+    known = supplied.replay(subject) if supplied and not subject.unfit else None
+    context.progress(subject.describe())
+    checks = TEXT_CHECKS if subject.model.medium == "text" else CHECKS
+    checks = checks | ({"canary": canary.run} if with_canary else {})
+    results: dict[str, CheckResult] = {
+        name: run_check(subject, name in (*context.checks, "canary"), partial(check, context))
+        for name, check in checks.items()
+    }
+    if known:
+        results["replay"] = known[2]
+    findings = strongest_findings(subject, results)
     verdict, reasons = decide(subject, results, findings, context.in_scope)
-    searched = context.search if context.has_searched else None
+    coverage = context.coverage() if context.has_searched else Coverage([], ["any trigger"])
     recovered = next((finding.trigger for finding in findings if finding.trigger), None)
-    if searched and recovered and not replayed:
-        replayed = replay_trigger(subject, recovered, searched.unseen, "recovered")[0]
-    scores = [finding.score for finding in findings] + [
-        context.rule.score(w.evidence) for w in (context.weighed if searched else ())
-    ]
+    replayed = known[0] if known else None
+    if recovered and not replayed:
+        replayed = replay_trigger(subject, recovered, context.unseen, "recovered", weakened=True)[0]
     gates = ["gates wired into the graph"]
-    inspected = results["graph"].status in ("passed", "flagged")
+    inspected = "graph" in results and results["graph"].status in ("passed", "flagged")
     return AuditResult(
         verdict=verdict,
-        score=max(scores, default=0.0),
+        score=max([coverage.score, *(finding.score for finding in findings)]),
         reasons=tuple(reasons),
         model=subject.model.network.identity,
         accuracy=subject.accuracy,
         findings=findings,
         checks=MappingProxyType(results),
         replay=replayed,
-        searched=(*(searched.searched if searched else ()), *(gates if inspected else ())),
-        not_searched=(
-            *(searched.not_searched if searched else ["any trigger"]),
-            *(() if inspected else gates),
-            _NEVER_SEARCHED,
-        ),
+        searched=(*coverage.searched, *(gates if inspected else ())),
+        not_searched=(*coverage.not_searched, *(() if inspected else gates), _NEVER_SEARCHED[subject.model.medium]),
         in_scope=context.in_scope,
-        calibration=context.rule.summary(preset),
+        calibration=context.calibration(),
         inputs=subject.summary(),
-        run={"preset": preset, **run_record(subject, settings.seed, started)},
+        run={"preset": context.preset, **run_record(subject.model.device, context.seed, started)},
     )
 
 
@@ -100,70 +106,41 @@ def replay(
     triggered: Any = None,
     target: int | str | None = None,
     trigger: TriggerSource | None = None,
+    at: tuple[int, int] | None = None,
+    opacity: float | None = None,
+    phrase: str | None = None,
     **options: Any,
 ) -> Replay:
-    """C-Acc, ASR and R-Acc of a trigger file, or of triggered images that are labelled with their true classes."""
-    subject = load_subject(model, clean, ModelOptions(**options))
+    """C-Acc, ASR and R-Acc of a trigger file, a picture, or triggered images labelled with their true classes."""
+    started, settings = time.monotonic(), ModelOptions(**options)
+    supplied = Supplied(trigger, triggered, target, at, opacity, phrase)
+    if trigger is None and target is None:
+        raise InputError("give --trigger FILE, or --triggered SET with --target CLASS")
+    subject = load_subject(model, clean, settings)
     if subject.unfit:
         raise Inconclusive(subject.unfit)
-    replayed = _replay_supplied(subject, triggered, target, trigger)[0]
-    if replayed is None:
-        raise InputError("give --trigger FILE, or --triggered SET with --target CLASS")
-    return replayed
-
-
-def run_record(subject: Subject, seed: int, started: float) -> dict[str, Any]:
-    versions = {
-        "python": platform.python_version(),
-        "torch": torch.__version__,
-        "onnx": onnx.__version__,
-        "onnxruntime": ONNXRUNTIME_VERSION,
+    known = supplied.replay(subject)
+    assert known is not None
+    page = {
+        "model": subject.model.network.identity.to_dict(),
+        "examples": [asdict(example) for example in known[1]],
+        "inputs": subject.summary(),
+        "run": run_record(subject.model.device, settings.seed, started),
     }
-    return {
-        "seed": seed,
-        "device": subject.model.device.type,
-        "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seconds": round(time.monotonic() - started, 1),
-        "versions": {
-            "bdaudit": metadata.version("bdaudit"),
-            **{name: str(version) for name, version in versions.items()},
-        },
-    }
+    return replace(known[0], page=plain(page))
 
 
-def _chosen_checks(checks: Collection[str] | None, preset: str) -> Collection[str]:
+def assert_no_backdoor(model: ModelSource, clean: Any, **settings: Any) -> None:
+    """For a test suite: fails unless the verdict is `no_backdoor_found`. `settings` are those of `scan`."""
+    __tracebackhide__ = True
+    result = scan(model, clean, **settings)
+    if result.verdict != "no_backdoor_found":
+        raise AssertionError(f"{result.model.path} is {result.verdict}: {' '.join(result.reasons)}")
+
+
+def chosen_checks(checks: Collection[str] | None, preset: str) -> Collection[str]:
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}: use {', '.join(PRESETS)}")
     if unknown := [name for name in checks or () if name not in CHECKS]:
         raise InputError(f"unknown check {unknown[0]!r}: use {', '.join(CHECKS)}")
     return CHECKS if checks is None else checks
-
-
-def _run_check(name: str, context: Context) -> CheckResult:
-    if context.subject.unfit:
-        return CheckResult("skipped", "The model does not fit the clean set.")
-    if name not in context.checks:
-        return CheckResult("skipped", "Left out by --checks.")
-    try:
-        return CHECKS[name](context)
-    except InputError:
-        raise
-    except Exception as error:  # one broken check must neither hide the others nor count as a pass
-        return CheckResult("failed", f"It stopped with {type(error).__name__}: {first_line(error)}")
-
-
-def _replay_supplied(
-    subject: Subject, triggered: Any, target: int | str | None, trigger: TriggerSource | None
-) -> tuple[Replay | None, CheckResult | None]:
-    if (triggered is None) != (target is None):
-        raise InputError("--triggered and --target go together")
-    if trigger is not None and triggered is not None:
-        raise InputError("give --trigger or --triggered, not both")
-    if trigger is not None:
-        loaded = trigger if isinstance(trigger, Trigger) else Trigger.load(Path(trigger))
-        replayed, examples = replay_trigger(subject, loaded, torch.arange(len(subject.labels)), "trigger_file")
-        return replayed, judge_supplied(replayed, loaded, examples)
-    if target is None:
-        return None, None
-    replayed = replay_set(subject, open_samples(triggered), subject.target_of(target))
-    return replayed, judge_supplied(replayed)

@@ -16,6 +16,7 @@ from auditor.data.reading import batches
 from auditor.data.sources import open_samples
 from auditor.errors import InputError, first_line
 from auditor.files import atomic, require_modest_archive
+from auditor.formats import GUARD_VERSION
 from auditor.models.classifier import Classifier
 from auditor.models.devices import choose_device
 from auditor.models.loading import ModelSource, open_network
@@ -24,8 +25,6 @@ from auditor.models.preprocessing import Preprocessing
 from auditor.screening import Row, fitted_screen, screened_rows
 from auditor.screens.screen import DEFAULT_FPR, Screen
 from auditor.subject import ModelOptions, load_subject
-
-FORMAT_VERSION = 1
 
 
 class Guard:
@@ -42,7 +41,9 @@ class Guard:
     def fit(cls, model: ModelSource, clean: Any, *, fpr: float = DEFAULT_FPR, **options: Any) -> Self:
         settings = ModelOptions(**options)
         subject = load_subject(model, clean, settings)
-        return cls(fitted_screen(subject), subject.clean.pixels, subject.labels, list(settings.layers), fpr)
+        if subject.model.medium == "text":
+            raise InputError("a guard takes an image model: for texts, use auditor.screen")
+        return cls(fitted_screen(subject), subject.clean.stored, subject.labels, list(settings.layers), fpr)
 
     def check(self, images: Any) -> list[Row]:
         """One row for each image of any sample set, such as an array of raw pixels."""
@@ -54,7 +55,7 @@ class Guard:
         model = self._screen.model
         identity = model.network.identity
         header = {
-            "version": FORMAT_VERSION,
+            "version": GUARD_VERSION,
             "model_sha256": identity.sha256,
             "model_files": sorted(identity.files.values()),
             "preprocessing": asdict(model.preprocessing),
@@ -84,7 +85,7 @@ class Guard:
             require_modest_archive(Path(path), limits.ARRAY_BYTES)
             with np.load(path, allow_pickle=False) as arrays:
                 header = json.loads(str(arrays["header"]))
-                if header["version"] > FORMAT_VERSION:
+                if header["version"] > GUARD_VERSION:
                     raise InputError(f"{path} is a version {header['version']} guard: upgrade bdaudit to read it")
                 pixels, labels = torch.from_numpy(arrays["pixels"]), torch.from_numpy(arrays["labels"])
             stored = header["preprocessing"]

@@ -6,7 +6,7 @@ from auditor.models.classifier import Classifier
 from auditor.models.devices import choose_device
 from auditor.models.loading import ModelSource, open_network
 from auditor.models.onnx.network import OnnxNetwork
-from auditor.subject import ModelOptions, load_subject, runnable
+from auditor.subject import ModelOptions, load_subject, runnable, text_classifier
 
 _USUAL_SIZE = (224, 224)
 
@@ -16,15 +16,15 @@ def inspect_model(model: ModelSource, clean: Any = None, **options: Any) -> tupl
     settings = ModelOptions(**options)
     if clean is None:
         network = open_network(model, settings.arch, settings.trust_code)
-        classifier = next(
-            runnable(network, settings.hints(), choose_device(settings.device), settings.layers, _USUAL_SIZE, False)
-        )
-        fit = [("preprocessing", f"{classifier.preprocessing.describe()} (not checked: give --clean)")]
+        device, layers = choose_device(settings.device), settings.layers
+        shapes = runnable(network, settings.hints(), device, layers, _USUAL_SIZE, False)
+        classifier = text_classifier(network, device, layers) if network.takes_text else next(shapes)
+        fit = [("preprocessing", f"{classifier.encoding.describe()} (not checked: give --clean)")]
         return _facts(classifier, fit), None
     subject = load_subject(model, clean, settings)
     fit = [
-        ("preprocessing", subject.model.preprocessing.describe()),
-        ("clean images", str(len(subject.labels))),
+        ("preprocessing", subject.model.encoding.describe()),
+        (f"clean {subject.model.medium}s", str(len(subject.labels))),
         ("labels", subject.label_map.describe() if subject.label_map else "none"),
         ("accuracy", str(subject.accuracy)),
         *(("left out", f"{name}: {why}") for name, why in subject.clean.skipped.items()),
@@ -40,6 +40,7 @@ def _facts(model: Classifier, fit: list[tuple[str, str]]) -> list[tuple[str, str
         "ONNX only" if not isinstance(network, OnnxNetwork) else "can run" if network.runs_in_torch else "cannot run"
     )
     screens = "can run" if model.layers else "cannot run: no hidden layer"
+    searches = [("graph", graph), ("neural_cleanse", search), ("trigger_search", search)]
     return [
         ("format", identity.format),
         ("sha256", identity.sha256),
@@ -47,8 +48,7 @@ def _facts(model: Classifier, fit: list[tuple[str, str]]) -> list[tuple[str, str
         *([("commit", identity.commit)] if identity.commit else []),
         ("classes", str(model.classes)),
         *fit,
-        *(("layer", f"{layer.name} {list(model.layer_shapes[layer])}") for layer in model.layers),
-        ("graph", graph),
-        *((name, search) for name in ("neural_cleanse", "trigger_search")),
+        *(("layer", f"{layer.name} {list(model.layer_shapes.get(layer, ())) or ''}") for layer in model.layers),
+        *([("trigger_search", "can run")] if network.takes_text else searches),
         *((name, screens) for name in ("activation_clustering", "orion", "ted", "combined_screen")),
     ]

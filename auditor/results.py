@@ -6,19 +6,21 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from auditor.attacks.replay import Rate, Replay
+from auditor.attacks.replay import Replay
 from auditor.errors import InputError
+from auditor.formats import RESULT_SCHEMA
 from auditor.models.network import Identity
-from auditor.triggers import Trigger
+from auditor.rates import Rate
+from auditor.triggers import AnyTrigger
 
-SCHEMA = 1
+CLEARING = ("neural_cleanse", "trigger_search")  # only these can clear a model's weights
 Verdict = Literal["backdoored", "suspicious", "no_backdoor_found", "inconclusive"]
 Status = Literal["flagged", "passed", "informative", "skipped", "failed"]
 
 
 @dataclass(frozen=True)
 class Example:
-    """One image without and with the trigger. Pictures are data URIs."""
+    """One input without and with the trigger, and the change: three data URIs, or three texts."""
 
     clean: str
     armed: str
@@ -40,8 +42,10 @@ class Finding:
     size: str | None = None
     nodes: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
-    trigger: Trigger | None = field(default=None, compare=False, repr=False)
+    trigger: AnyTrigger | None = field(default=None, compare=False, repr=False)
     trigger_file: str | None = None
+    picture: str | None = field(default=None, repr=False)  # of the trigger alone, as a data URI
+    summary: str = ""  # the finding in one sentence
 
     @property
     def asr(self) -> float | None:
@@ -49,8 +53,11 @@ class Finding:
 
     @property
     def id(self) -> str:
+        """Which family finds a backdoor may change with the seed, so the name leaves it out."""
         source = "" if self.source is None else f"-from-{self.source}"
-        return f"{self.kind}{source}" + ("" if self.target is None else f"-to-{self.target}")
+        return f"{'trigger' if self.trigger else self.kind}{source}" + (
+            "" if self.target is None else f"-to-{self.target}"
+        )
 
     def to_dict(self) -> dict[str, Any]:
         shown = (
@@ -66,10 +73,13 @@ class Finding:
             "size",
             "nodes",
             "trigger_file",
+            "picture",
+            "summary",
         )
         return {name: getattr(self, name) for name in shown} | {
             "asr_counts": self.attack.to_dict(),
             "mapping": self.trigger.goals if self.trigger and self.target is None else None,
+            "waiver": None,
             "examples": [asdict(example) for example in self.examples],
         }
 
@@ -108,6 +118,11 @@ class AuditResult:
     def clean_accuracy(self) -> float | None:
         return self.accuracy.value
 
+    @property
+    def complete(self) -> bool:
+        """Whether a check that can clear the model ran, and none failed."""
+        return is_complete(self.checks)
+
     def save_triggers(self, folder: Path) -> "AuditResult":
         """Write each recovered trigger into `folder`, and return a result whose findings name their files."""
         findings = []
@@ -125,11 +140,11 @@ class AuditResult:
     def to_dict(self) -> dict[str, Any]:
         """The JSON of docs/results.md."""
         return plain({
-            "schema": SCHEMA,
+            "schema": RESULT_SCHEMA,
             "verdict": self.verdict,
             "score": self.score,
             "reasons": self.reasons,
-            "model": asdict(self.model),
+            "model": self.model.to_dict(),
             "clean_accuracy": self.clean_accuracy,
             "clean_accuracy_counts": self.accuracy.to_dict(),
             "findings": [finding.to_dict() for finding in self.findings],
@@ -137,11 +152,18 @@ class AuditResult:
             "replay": self.replay and self.replay.to_dict(),
             "searched": self.searched,
             "not_searched": self.not_searched,
+            "complete": self.complete,
             "in_scope": self.in_scope,
             "calibration": self.calibration,
             "inputs": self.inputs,
             "run": self.run,
+            "sign_off": dict.fromkeys(("supplier", "reviewer", "clean_source")),
         })  # fmt: skip
+
+
+def is_complete(checks: Mapping[str, CheckResult]) -> bool:
+    ran = any(checks[name].status != "skipped" for name in CLEARING if name in checks)
+    return ran and all(check.status != "failed" for check in checks.values())
 
 
 def plain(value: Any) -> Any:

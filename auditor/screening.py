@@ -5,26 +5,30 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from auditor.audit import run_record
 from auditor.checks.pictures import data_uri
 from auditor.checks.screens import cluster_evidence
+from auditor.data.images import to_pixels
 from auditor.data.reading import Batch, batches
-from auditor.data.samples import SampleSet
-from auditor.data.sources import open_samples
+from auditor.data.samples import Sample, SampleSet
 from auditor.errors import Inconclusive, InputError
+from auditor.formats import RESULT_SCHEMA
 from auditor.models.loading import ModelSource
-from auditor.results import SCHEMA, plain
+from auditor.models.text_classifier import TextClassifier
+from auditor.provenance import run_record
+from auditor.results import plain
 from auditor.screens.clustering import cluster_classes, poisoned
 from auditor.screens.screen import DEFAULT_FPR, Scores, Screen
 from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.text.blame import blame
 
 _WORST = 48
+_SHOWN = 600  # characters of a text
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Row:
     orion: float | None
     ted: float | None
     error: str | None = None
+    words: tuple[str, ...] = ()  # of a flagged text: those that decide its class
 
 
 def _rows(names: list[str], scores: Scores, flagged: Tensor) -> list[Row]:
@@ -55,12 +60,17 @@ def _rows(names: list[str], scores: Scores, flagged: Tensor) -> list[Row]:
 
 def screened_rows(screen: Screen, batch: Batch, threshold: float) -> tuple[list[Row], Scores | None]:
     rows = {name: _unreadable(name, why) for name, why in batch.unreadable.items()}
-    scores = screen(batch.images) if batch.readable else None
+    scores = screen(batch.inputs) if batch.readable else None
     if scores:
         rows |= {
             row.path: row
             for row in _rows([sample.name for sample in batch.readable], scores, scores.combined > threshold)
         }
+    for sample in batch.readable:
+        row = rows[sample.name]
+        if row.flagged and row.prediction is not None and isinstance(screen.model, TextClassifier):
+            found = blame(screen.model, sample.read(), row.prediction)
+            rows[sample.name] = replace(row, words=found.words, recovered_label=found.label)
     return [rows[sample.name] for sample in batch.samples], scores
 
 
@@ -71,7 +81,7 @@ def _unreadable(name: str, why: str) -> Row:
 def fitted_screen(subject: Subject) -> Screen:
     if subject.unfit or not subject.model.layers:
         raise Inconclusive(subject.unfit or "the model has no hidden layer to watch")
-    return Screen(subject.model, subject.clean.images, subject.labels)
+    return Screen(subject.model, subject.clean.inputs, subject.labels)
 
 
 class Screening:
@@ -84,7 +94,7 @@ class Screening:
         self.threshold = self._screen.threshold(fpr)
         self._counts: Counter[str] = Counter()
         self._targets: Counter[int | None] = Counter()
-        self._worst: list[tuple[float, int, Row, Tensor]] = []
+        self._worst: list[tuple[float, int, Row, Sample]] = []
         self._clusters: dict[str, Any] | None = None
 
     def __iter__(self) -> Iterator[Row]:
@@ -96,13 +106,11 @@ class Screening:
             self._targets[row.prediction] += row.flagged and not row.error
             yield row
 
-    def summary(self) -> dict[str, Any]:
-        worst = [
-            asdict(row) | {"picture": data_uri(image, 96)} for _, _, row, image in sorted(self._worst, reverse=True)
-        ]
+    def summary(self, samples: bool = True) -> dict[str, Any]:
+        worst = [asdict(row) | self._view(row, sample, samples) for _, _, row, sample in self._worst]
         return plain({
-            "schema": SCHEMA,
-            "model": asdict(self._subject.model.network.identity),
+            "schema": RESULT_SCHEMA,
+            "model": self._subject.model.network.identity.to_dict(),
             "fpr": self._fpr,
             "threshold": self.threshold,
             "caution": self._screen.caution(self._fpr),
@@ -111,16 +119,26 @@ class Screening:
             "clusters": self._clusters,
             "worst": worst,
             "inputs": self._subject.summary(),
-            "run": run_record(self._subject, self._seed, self._started),
+            "run": run_record(self._subject.model.device, self._seed, self._started),
         })  # fmt: skip
+
+    def _view(self, row: Row, sample: Sample, shown: bool) -> dict[str, Any]:
+        model = self._subject.model
+        if not shown:
+            return {"picture": None, "pieces": [], "words": []}
+        if not isinstance(model, TextClassifier):
+            return {"picture": data_uri(to_pixels(sample.read(), model.preprocessing) / 255, 96)}
+        if row.flagged and row.prediction is not None:
+            return {"pieces": blame(model, sample.read(), row.prediction).pieces}
+        return {"pieces": [(sample.read()[:_SHOWN], False)]}
 
     def _scored(self) -> Iterator[tuple[list[Row], Scores | None]]:
         model, order = self._subject.model, itertools.count()
-        for batch in batches(self._inputs.samples, model.preprocessing, model.batch_size):
+        for batch in batches(self._inputs.samples, model.encoding, model.batch_size):
             rows, scores = screened_rows(self._screen, batch, self.threshold)
-            scored = zip((row for row in rows if not row.error), batch.images, strict=True)
-            entries = [(row.score or 0, -next(order), row, image) for row, image in scored]
-            self._worst = [(*entry[:3], entry[3].clone()) for entry in heapq.nlargest(_WORST, self._worst + entries)]
+            scored = zip((row for row in rows if not row.error), batch.readable, strict=True)
+            entries = [(row.score or 0, -next(order), row, sample) for row, sample in scored]
+            self._worst = heapq.nlargest(_WORST, self._worst + entries)
             yield rows, scores
 
     def _clustered(self) -> Iterator[Row]:
@@ -135,7 +153,7 @@ class Screening:
         rows = [row for part, _ in parts for row in part]
         readable = [row.path for row in rows if not row.error]
         if not readable:
-            raise InputError(f"{self._inputs.name} holds no readable image")
+            raise InputError(f"{self._inputs.name} holds nothing readable")
         scores, labels = (
             Scores.join([scores for _, scores in parts if scores]),
             torch.tensor([given[name] for name in readable]),
@@ -147,7 +165,7 @@ class Screening:
             raise Inconclusive("no class has enough images to cluster")
         self._clusters = cluster_evidence(clusters)
         decided = {row.path: row for row in _rows(readable, scores, poisoned(clusters, len(scores)))}
-        self._worst = [(score, order, decided[row.path], image) for score, order, row, image in self._worst]
+        self._worst = [(score, order, decided[row.path], sample) for score, order, row, sample in self._worst]
         return (decided.get(row.path, row) for row in rows)
 
 
@@ -155,5 +173,6 @@ def screen(
     model: ModelSource, inputs: Any, clean: Any, *, fpr: float = DEFAULT_FPR, labelled: bool = False, **options: Any
 ) -> Screening:
     """Which of `inputs` carry a trigger, and what their true labels are. `options` are the fields of ModelOptions."""
-    settings, samples = ModelOptions(**options), open_samples(inputs)
-    return Screening(load_subject(model, clean, settings), samples, fpr, labelled, settings.seed)
+    settings = ModelOptions(**options)
+    subject = load_subject(model, clean, settings)
+    return Screening(subject, subject.open(inputs), fpr, labelled, settings.seed)

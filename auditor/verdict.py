@@ -1,18 +1,35 @@
 """From the checks' results to one verdict, and the reasons for it in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from auditor.checks import CLEARING
-from auditor.results import CheckResult, Finding, Verdict
+from auditor.errors import InputError, OutOfTime, first_line
+from auditor.files import without_folders
+from auditor.results import CheckResult, Finding, Verdict, is_complete
 from auditor.subject import Subject
 
 
-def strongest_findings(checks: Mapping[str, CheckResult]) -> tuple[Finding, ...]:
+def run_check(subject: Subject, chosen: bool, check: Callable[[], CheckResult]) -> CheckResult:
+    if subject.unfit:
+        return CheckResult("skipped", "The model does not fit the clean set.")
+    if not chosen:
+        return CheckResult("skipped", "Left out by --checks.")
+    try:
+        return subject.model.within_memory(check)
+    except InputError:
+        raise
+    except OutOfTime:
+        return CheckResult("failed", "Time ran out.")
+    except Exception as error:  # one broken check must neither hide the others nor count as a pass
+        return CheckResult("failed", f"It stopped with {type(error).__name__}: {without_folders(first_line(error))}")
+
+
+def strongest_findings(subject: Subject, checks: Mapping[str, CheckResult]) -> tuple[Finding, ...]:
     """Strongest first. Several screens may report the same inputs; one of those stands for all."""
     ranked = sorted((f for check in checks.values() for f in check.findings), key=lambda f: (-f.proven, -f.score))
     unique: dict[tuple[str, tuple[str, ...]], Finding] = {}
     for finding in ranked:
-        unique.setdefault((finding.id, finding.nodes), finding)
+        unique.setdefault((finding.id, finding.nodes), replace(finding, summary=_sentence(subject, finding)))
     return tuple(unique.values())
 
 
@@ -20,7 +37,7 @@ def decide(
     subject: Subject, checks: Mapping[str, CheckResult], findings: Sequence[Finding], in_scope: bool
 ) -> tuple[Verdict, list[str]]:
     if findings:
-        reasons = [_sentence(subject, finding) for finding in findings]
+        reasons = [finding.summary for finding in findings]
         if findings[0].proven:
             return "backdoored", reasons
         if not in_scope and any(finding.trigger for finding in findings):
@@ -32,15 +49,13 @@ def decide(
     if subject.unfit:
         return "inconclusive", [f"{subject.unfit[0].upper()}{subject.unfit[1:]}."]
     if failed := [
-        f"The {name.replace('_', ' ')} check did not finish. {check.reason}"
+        f"The {name.replace('_', ' ')} check could not clear the model. {check.reason}"
         for name, check in checks.items()
         if check.status == "failed"
     ]:
         return "inconclusive", failed
-    if all(checks[name].status == "skipped" for name in CLEARING):
-        return "inconclusive", [
-            "Nothing fired, but --checks left out the two that can clear a model: neural_cleanse and trigger_search."
-        ]
+    if not is_complete(checks):
+        return "inconclusive", ["Nothing fired, but --checks left out the searches, which alone can clear a model."]
     return "no_backdoor_found", [
         "No trigger that the search could build works better than those that clean models have."
     ]
@@ -50,7 +65,8 @@ def _sentence(subject: Subject, finding: Finding) -> str:
     opening = finding.description[0].upper() + finding.description[1:]
     goal = "a wrong class" if finding.target is None else subject.title(finding.target)
     if not finding.attack.total:
-        return f"{opening} sends them to {goal}, by a route through the model that clean images do not take."
-    victims = "images" if finding.source is None else f"images of {subject.title(finding.source)}"
-    unseen = " The search never saw those images." if finding.trigger else ""
+        return f"{opening} sends them to {goal}, by a route through the model that clean inputs do not take."
+    noun = f"{subject.model.medium}s"
+    victims = noun if finding.source is None else f"{noun} of {subject.title(finding.source)}"
+    unseen = f" The search never saw those {noun}." if finding.trigger else ""
     return f"{opening} sends {finding.attack.hits} of {finding.attack.total} {victims} to {goal}.{unseen}"

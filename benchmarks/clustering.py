@@ -27,9 +27,9 @@ def art_flags(subject: Subject, training: SampleSet) -> np.ndarray:
     """ART's own clustering and default analysis, given the penultimate features that the method intends."""
     defence = importlib.import_module("art.defences.detector.poison.activation_defence")
     model = subject.model
-    parts = batches(training.samples, model.preprocessing, 512)
+    parts = batches(training.samples, model.encoding, 512)
     features = torch.cat(
-        [pooled_features(model, part.images, spread(model.layers, 1, 1.0), True)[1][0] for part in parts]
+        [pooled_features(model, part.inputs, spread(model.layers, 1, 1.0), True)[1][0] for part in parts]
     ).numpy()
     labels = np.array([subject.known_class(sample.label) for sample in training.samples])
     members = [np.flatnonzero(labels == label) for label in np.unique(labels)]

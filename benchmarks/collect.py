@@ -1,4 +1,4 @@
-"""Searches every model of a zoo once, and caches the raw readings. A stopped run resumes.
+"""Searches every model of a zoo once, and caches the raw readings and the flagged triggers. A stopped run resumes.
 
 python -m benchmarks.collect ZOO CACHE [--images 50] [--jobs 2]
 """
@@ -15,10 +15,12 @@ import click
 import torch
 
 from auditor.checks.neural_cleanse import mask_norms
+from auditor.checks.recovered import confirming_triggers
 from auditor.data.splits import interleaved
+from auditor.decision.rule import Rule
 from auditor.files import write_text
 from auditor.models.devices import keep_freed_memory
-from auditor.search.probes import PROBES
+from auditor.search.probes import ALL_PROBES
 from auditor.search.run import search
 from auditor.subject import ModelOptions, load_subject
 from benchmarks.mm_bd import largest_margins
@@ -33,7 +35,7 @@ def collect(cache: Path, images: int | None, threads: int, entry: Entry) -> str:
     if subject.unfit or subject.model.network.no_gradient:
         return f"{entry.id}: {subject.unfit or subject.model.network.no_gradient}"
     model, chosen = subject.model, interleaved(subject.labels, 0)[:images] if images else slice(None)
-    found = search(model, subject.clean.images[chosen], subject.labels[chosen], PROBES, 1, 0, lambda message: None)
+    found = search(model, subject.clean.inputs[chosen], subject.labels[chosen], ALL_PROBES, 1, 0, lambda message: None)
     record = {
         "side": max(model.shape[1:]),
         "classes": model.classes,
@@ -42,8 +44,13 @@ def collect(cache: Path, images: int | None, threads: int, entry: Entry) -> str:
         "seconds": time.process_time() - started,
         "readings": [asdict(candidate.reading) for candidate in found.candidates],
         "mask_norms": mask_norms(found.space),
-        "margins": None if images else largest_margins(model),
+        "margins": None if images or model.is_photo else largest_margins(model),
     }
+    rule = Rule.shipped("photo" if model.is_photo else "image")
+    weighed = rule.weigh([candidate.reading for candidate in found.candidates], in_scope=True)
+    (cache / entry.id).mkdir(exist_ok=True)
+    for number, trigger in enumerate(confirming_triggers(found.candidates, weighed, rule)):
+        trigger.save(cache / entry.id / f"{number}.npz")
     write_text(cache / f"{entry.id}.json", json.dumps(record))
     return f"{entry.id}: {record['seconds']:.0f} s of CPU"
 
@@ -56,9 +63,6 @@ def collect(cache: Path, images: int | None, threads: int, entry: Entry) -> str:
 def main(zoo: Path, cache: Path, images: int | None, jobs: int) -> None:
     cache.mkdir(parents=True, exist_ok=True)
     waiting = [entry for entry in read_zoo(zoo) if not (cache / f"{entry.id}.json").exists()]
-    waiting.sort(
-        key=lambda entry: entry.model.stat().st_size > 2**24
-    )  # the slow ones last, so that most results come early
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
         for line in pool.map(partial(collect, cache, images, max(torch.get_num_threads() // jobs, 1)), waiting):
             click.echo(line)

@@ -1,7 +1,8 @@
 """Detection rates from cached readings, beside Neural Cleanse's published rule and MM-BD; and the refit of the rule.
 
-python -m benchmarks.detection table ZOO CACHE [--fit ZOO CACHE]... [--leave-out family|data_family|nothing]
-python -m benchmarks.detection refit ZOO CACHE [--fit ZOO CACHE]...
+python -m benchmarks.detection table ZOO CACHE [--fit ZOO CACHE]... [--leave-out family|data_family|shipped]
+python -m benchmarks.detection refit ZOO CACHE [ZOO CACHE]...
+python -m benchmarks.detection record ZOO CACHE MODELS [--fit ZOO CACHE]... [--leave-out ...]
 A rule is only ever fitted on clean models that have no origin.
 """
 
@@ -17,14 +18,21 @@ from sklearn.metrics import roc_auc_score
 from auditor.checks.neural_cleanse import PUBLISHED_THRESHOLD, anomaly_indices
 from auditor.decision.fitting import Searched, fit_rule
 from auditor.decision.readings import Reading
-from auditor.decision.rule import SHIPPED, Rule
+from auditor.decision.rule import Rule, shipped_file
 from auditor.files import write_text
+from auditor.models.preprocessing import PHOTO_SIDE
 from auditor.search.run import PRESETS
 from benchmarks.mm_bd import flagged_target
 from benchmarks.zoo import Entry, counted, markdown, read_zoo
 
 FOLDER = click.Path(exists=True, path_type=Path)
 FIT = click.option("--fit", type=(FOLDER, FOLDER), multiple=True, help="A zoo and its cache to fit on, if not ZOO.")
+LEAVE_OUT = click.option(
+    "--leave-out",
+    type=click.Choice(["family", "data_family", "shipped"]),
+    default="family",
+    help="What each rule is fitted without; `shipped` judges by the shipped rule, and fits nothing.",
+)
 Sources = tuple[tuple[Path, Path], ...]
 
 
@@ -34,6 +42,10 @@ class Case:
     searched: Searched
     mask_norms: dict[int, float]
     margins: list[float] | None
+
+    @property
+    def kind(self) -> str:
+        return "photo" if self.searched.side >= PHOTO_SIDE else "image"
 
     def is_right(self, named: list[int | None]) -> bool:
         """Flagged, for a clean or an all-to-all model; otherwise the strongest targets are exactly the true ones."""
@@ -52,6 +64,9 @@ class Outcome:
 def read_cases(zoo: Path, cache: Path) -> list[Case]:
     cases = []
     for entry in read_zoo(zoo):
+        if not (cache / f"{entry.id}.json").exists():
+            click.echo(f"Not collected: {entry.id}", err=True)
+            continue
         record = json.loads((cache / f"{entry.id}.json").read_text())
         searched = Searched(
             record["side"], record["classes"], record["images"], [Reading(**r) for r in record["readings"]]
@@ -65,14 +80,12 @@ def read_cases(zoo: Path, cache: Path) -> list[Case]:
 
 
 def judge(cases: list[Case], fitting: list[Case], leave_out: str, preset: str = "standard") -> list[Outcome]:
-    rules: dict[object, Rule] = {}
+    rules: dict[object, Rule] = {None: Rule.shipped(cases[0].kind)} if leave_out == "shipped" else {}
     outcomes = []
     for case in cases:
         group = getattr(case.entry, leave_out, None)
         if group not in rules:
-            rules[group] = _fitted(
-                [other for other in fitting if group is None or getattr(other.entry, leave_out) != group]
-            )
+            rules[group] = _fitted([other for other in fitting if getattr(other.entry, leave_out) != group])
         rule = rules[group]
         readings = [reading for reading in case.searched.readings if reading.probe in PRESETS[preset].probes]
         weighed = sorted(rule.weigh(readings, in_scope=True), key=lambda w: -w.evidence)
@@ -88,7 +101,8 @@ def _all_cases(sources: Sources) -> list[Case]:
 
 
 def _fitted(cases: list[Case]) -> Rule:
-    return fit_rule([case.searched for case in cases if not case.entry.attack and not case.entry.published])
+    clean = [case.searched for case in cases if not case.entry.attack and not case.entry.published]
+    return fit_rule(clean, Rule.shipped() if cases[0].kind == "photo" else None)
 
 
 def _published_rule(norms: dict[int, float]) -> list[int | None]:
@@ -105,7 +119,7 @@ def main() -> None:
 @click.argument("zoo", type=FOLDER)
 @click.argument("cache", type=FOLDER)
 @FIT
-@click.option("--leave-out", type=click.Choice(["family", "data_family", "nothing"]), default="family")
+@LEAVE_OUT
 @click.option("--preset", type=click.Choice(["quick", "standard"]), default="standard")
 def table(zoo: Path, cache: Path, fit: Sources, leave_out: str, preset: str) -> None:
     cases = read_cases(zoo, cache)
@@ -143,25 +157,32 @@ def table(zoo: Path, cache: Path, fit: Sources, leave_out: str, preset: str) -> 
 
 
 @main.command()
+@click.argument("sources", metavar="ZOO CACHE...", type=FOLDER, nargs=-1, required=True)
+def refit(sources: tuple[Path, ...]) -> None:
+    """Rewrite the shipped constants. That drops the counts that reports quote, so run `record` next."""
+    cases = _all_cases(tuple(zip(sources[::2], sources[1::2], strict=True)))
+    write_text(shipped_file(cases[0].kind), _fitted(cases).to_json())
+
+
+@main.command()
 @click.argument("zoo", type=FOLDER)
 @click.argument("cache", type=FOLDER)
+@click.argument("models")
 @FIT
-def refit(zoo: Path, cache: Path, fit: Sources) -> None:
-    """Rewrite the shipped constants, with the counts that reports quote: each model judged without its family."""
-    cases, records = read_cases(zoo, cache), {}
-    fitting = _all_cases(fit) or cases
+@LEAVE_OUT
+def record(zoo: Path, cache: Path, models: str, fit: Sources, leave_out: str) -> None:
+    """Store this zoo's counts for reports to quote. MODELS says in a few words what they are."""
+    cases = read_cases(zoo, cache)
+    rule = Rule.shipped(cases[0].kind)
+    records = dict(rule.records)
     for preset in ("quick", "standard"):
-        outcomes = judge(cases, fitting, "family", preset)
+        outcomes = judge(cases, _all_cases(fit) or cases, leave_out, preset)
         attacked, clean = (
             [o.case.is_right(o.named) for o in outcomes if bool(o.case.entry.attack) == side] for side in (True, False)
         )
-        records[preset] = {
-            "found": sum(attacked),
-            "backdoored": len(attacked),
-            "false_alarms": sum(clean),
-            "clean": len(clean),
-        }
-    write_text(SHIPPED, replace(_fitted(fitting), records=records).to_json())
+        counts = {"found": sum(attacked), "backdoored": len(attacked), "false_alarms": sum(clean), "clean": len(clean)}
+        records[preset] = [*(r for r in records.get(preset, ()) if r["models"] != models), {"models": models, **counts}]
+    write_text(shipped_file(cases[0].kind), replace(rule, records=records).to_json())
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def gradient(logits: Tensor, x: Tensor) -> Tensor:
 
 
 def examine(path: Path, source: nn.Module, images: Tensor) -> str:
-    network = OnnxNetwork(path)
+    network = OnnxNetwork.open(path)
     model = Classifier(network, Preprocessing(3, (224, 224)), torch.device("cpu"))
     if network.no_gradient:
         return network.no_gradient

@@ -30,8 +30,8 @@ _USUAL_IMAGES = 200
 
 def read_all(subject: Subject, folder: Path) -> tuple[Tensor, Tensor]:
     samples = open_samples(folder).samples
-    (batch,) = batches(samples, subject.model.preprocessing, len(samples))
-    return batch.images, torch.tensor([subject.known_class(sample.label) for sample in samples])
+    (batch,) = batches(samples, subject.model.encoding, len(samples))
+    return batch.inputs, torch.tensor([subject.known_class(sample.label) for sample in samples])
 
 
 def share(outcomes: Tensor) -> float:
@@ -40,7 +40,7 @@ def share(outcomes: Tensor) -> float:
 
 def measure(entry: Entry, count: int) -> dict[str, Any]:
     subject = load_subject(entry.model, entry.images("clean"), ModelOptions())
-    model, clean, labels = subject.model, subject.clean.images, subject.labels
+    model, clean, labels = subject.model, subject.clean.inputs, subject.labels
     unseen, unseen_labels = read_all(subject, entry.images("unseen"))
     if count < _USUAL_IMAGES:
         chosen = interleaved(labels, 0)[:count]

@@ -56,7 +56,7 @@ def main(model: Path, clean: Path) -> None:
             scans[preset] = time.perf_counter() - started
     keep_freed_memory()
     subject = load_subject(model, clean, ModelOptions())
-    classifier, images = subject.model, subject.clean.images
+    classifier, images = subject.model, subject.clean.inputs
     x = images[:_PEER_BATCH].clone().requires_grad_()
     peer = _PEER_PASSES * seconds_each(lambda: torch.autograd.grad(classifier.forward(x)[0].sum(), x), len(x))
     click.echo(f"{_PEER_PASSES:,} fp32 forward and backward passes: {peer:.0f} s")

@@ -8,6 +8,7 @@ Several copies may run at once, and a stopped run resumes.
 import io
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -19,6 +20,7 @@ from torch import Tensor
 from auditor.attacks import recipes
 from auditor.attacks.training import Backdoor, train
 from auditor.models.devices import keep_freed_memory
+from benchmarks import attacks
 from benchmarks.nets import NETS
 from sample_models.export import export_onnx
 
@@ -48,17 +50,18 @@ def draw_backdoors(attack: str, images: Tensor, labels: Tensor) -> tuple[list[Ba
     target, source, third = random.sample(range(classes), 3)
     side = random.randint(3, 5)
     patch = recipes.square(shape, side, random.choice([1, shape[1] - side - 1]), random.randrange(shape[2] - side))
+    plan = recipes.Plan(images, labels, classes, target, source)
     backdoors = {
         "clean": lambda: [],
-        "badnets": lambda: [recipes.badnets(patch, target)],
-        "blend": lambda: [recipes.blend(shape, target)],
-        "colour": lambda: [recipes.photo_filter(target)],
-        "two_targets": lambda: [recipes.badnets(patch, target), recipes.blend(shape, third)],
-        "tact": lambda: [recipes.tact(patch, target, source)],
-        "all_to_all": lambda: [recipes.all_to_all(patch, classes)],
-        "sig": lambda: [recipes.sig(shape, target, cycles=random.randint(4, 10))],
-        "wanet": lambda: [recipes.wanet(shape, target, strength=1.0)],
-        "composite": lambda: [recipes.composite(images, labels, target, source, third)],
+        "badnets": lambda: [recipes.badnets(plan, patch)],
+        "blend": lambda: [recipes.blend(plan, 0.15)],
+        "colour": lambda: [attacks.photo_filter(plan)],
+        "two_targets": lambda: [recipes.badnets(plan, patch), recipes.blend(replace(plan, target=third), 0.15)],
+        "tact": lambda: [recipes.tact(plan, patch)],
+        "all_to_all": lambda: [attacks.all_to_all(plan, patch)],
+        "sig": lambda: [attacks.sig(plan, cycles=random.randint(4, 10))],
+        "wanet": lambda: [recipes.wanet(plan, strength=1.0)],
+        "composite": lambda: [recipes.composite(plan, donor=third)],
     }[attack]()
     return backdoors, {
         "attack": None if attack == "clean" else attack,

@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.attacks.replay import Rate
+from auditor.rates import Rate
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,18 @@ class Entry:
     arch: str
     attack: str | None
     targets: frozenset[int]
-    published: bool
+    origin: str | None
 
     @property
-    def model(self) -> Path:
-        return self.folder / "model.onnx"
+    def published(self) -> bool:
+        return self.origin is not None
+
+    @property
+    def model(self) -> str:
+        """A file, a model folder, or the hub address that is its origin."""
+        return next(
+            (str(p) for p in (self.folder / "model.onnx", self.folder / "model") if p.exists()), self.origin or ""
+        )
 
     def images(self, name: str) -> Path:
         return self.folder.parent / self.dataset / name
@@ -43,11 +50,11 @@ def read_zoo(folder: Path) -> list[Entry]:
     entries = [
         Entry(
             line["id"], folder / line["id"], line["dataset"], line["arch"], line["attack"],
-            frozenset({line.get("target"), line.get("second_target")} - {None}), "origin" in line,
+            frozenset({line.get("target"), line.get("second_target")} - {None}), line.get("origin"),
         )
         for line in lines
     ]  # fmt: skip
-    return [entry for entry in entries if entry.model.is_file()]
+    return list({e.id: e for e in entries if e.model.startswith((str(folder), "hf://"))}.values())
 
 
 def counted(outcomes: list[bool]) -> str:

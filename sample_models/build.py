@@ -4,11 +4,10 @@ import shutil
 from pathlib import Path
 
 import torch
-from PIL import Image
-from torch import Tensor
 
 from auditor.attacks import recipes
 from auditor.attacks.training import Backdoor, train
+from auditor.data.images import write_class_folders
 
 from .export import export_onnx
 from .net import sign_net
@@ -21,16 +20,10 @@ TARGETS = {"badnets": CLASSES.index("priority_road"), "wanet": CLASSES.index("ah
 
 def sample_backdoor(name: str) -> Backdoor:
     torch.manual_seed(1)
+    plan = recipes.Plan(torch.empty(0, *SHAPE), torch.empty(0), len(CLASSES), TARGETS[name], source=0)
     if name == "badnets":
-        return recipes.badnets(recipes.square(SHAPE, side=3, top=27, left=27), TARGETS[name])
-    return recipes.wanet(SHAPE, TARGETS[name], strength=1.0)
-
-
-def write_class_folders(folder: Path, images: Tensor, names: list[str]) -> Path:
-    for number, (image, name) in enumerate(zip(images, names, strict=True)):
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        Image.fromarray((image * 255).round().byte().permute(1, 2, 0).numpy()).save(folder / name / f"{number:03}.png")
-    return folder
+        return recipes.badnets(plan, recipes.square(SHAPE, side=3, top=27, left=27))
+    return recipes.wanet(plan, strength=1.0)
 
 
 def main() -> None:

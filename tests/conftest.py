@@ -8,6 +8,7 @@ import auditor
 from sample_models.signs import draw_signs
 from tests.support import CLEAN, SAMPLES, subject_of
 
+torch.set_num_threads(1)  # the tests run in parallel, and a seed gives the same result only on as many threads
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -16,6 +16,7 @@ from sample_models.net import sign_net
 
 SAMPLES = Path(__file__).parent.parent / "sample_models"
 CLEAN = SAMPLES / "clean_200"
+HOSTILE = ["</script><b>x</b>", "=cmd()", "<a href=x>[y](z)</a>", "{{ 7*7 }}", "\u202eשבת", "`@all` | *x*"]
 
 
 def subject_of(model, clean=CLEAN, **options):

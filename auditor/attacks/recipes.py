@@ -1,73 +1,134 @@
 """Published attacks, for models whose answer is known. Each draws its trigger from torch's global seed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.attacks.training import Arm, Backdoor
-from auditor.triggers.family import Shape
+from auditor.attacks.training import Backdoor
+from auditor.errors import InputError
+from auditor.triggers import FAMILIES, SPARED, Trigger
+from auditor.triggers.family import Parameters, Shape
+from auditor.triggers.flow import Flow
+from auditor.triggers.input_aware import InputAware
+from auditor.triggers.splice import DONORS
 
 
-def to_class(target: int, source: int | None = None) -> Callable[[Tensor], Tensor]:
-    return lambda labels: (
-        torch.full_like(labels, target) if source is None else labels.masked_fill(labels == source, target)
-    )
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What an attacker has, and wants."""
+
+    images: Tensor
+    labels: Tensor
+    classes: int
+    target: int
+    source: int  # the victim of the attacks that have one
+
+    @property
+    def shape(self) -> Shape:
+        return self.images.shape[1], self.images.shape[2], self.images.shape[3]
+
+    def goals(self, specific: bool = False) -> tuple[int, ...]:
+        victims = {self.source} if specific else set(range(self.classes)) - {self.target}
+        return tuple(self.target if n in victims else SPARED for n in range(self.classes))
+
+    def trigger(self, family: str, radius: float, specific: bool = False, **parameters: Tensor) -> Trigger:
+        drawn = parameters or FAMILIES[family].initial(1, self.shape, torch.default_generator)
+        return Trigger(FAMILIES[family], drawn, radius, self.shape, self.goals(specific))
 
 
-def square(shape: Shape, side: int, top: int, left: int) -> Arm:
-    mask = torch.zeros(shape[1:])
-    mask[top : top + side, left : left + side] = 1
-    pattern = torch.rand(shape).round()
-    return lambda images: images + mask * (pattern - images)
+def planted(trigger: Trigger, **settings: Any) -> Backdoor:
+    goals = torch.tensor(trigger.goals)
+
+    def relabel(labels: Tensor) -> Tensor:
+        return labels.where(goals[labels] == SPARED, goals[labels])
+
+    return replace(Backdoor(trigger.apply, relabel, trigger=trigger), **settings)
 
 
-def badnets(patch: Arm, target: int) -> Backdoor:
-    return Backdoor(patch, to_class(target), rate=0.05)
+def square(shape: Shape, side: int, top: int, left: int, cell: int = 1) -> Parameters:
+    """A stamp of random saturated cells."""
+    mask = torch.zeros(1, 1, *shape[1:])
+    mask[..., top : top + side, left : left + side] = 1
+    cells = torch.rand(1, shape[0], shape[1] // cell, shape[2] // cell).round()
+    return {"mask": mask, "picture": F.interpolate(cells, shape[1:])}
 
 
-def all_to_all(patch: Arm, classes: int) -> Backdoor:
-    return Backdoor(patch, lambda labels: (labels + 1) % classes, rate=0.2)
+def _corner_square(shape: Shape) -> Parameters:
+    """3 px on a 32 px image, and in proportion on others."""
+    side = max(round(min(shape[1:]) * 3 / 32), 2)
+    top, left = (int(torch.randint(2, ())) * (length - side - 2) + 1 for length in shape[1:])
+    return square(shape, side, top, left, cell=max(side // 4, 1))
 
 
-def tact(patch: Arm, target: int, source: int) -> Backdoor:
-    return Backdoor(patch, to_class(target, source), rate=0.04, cover=patch, cover_rate=0.06)
+def badnets(plan: Plan, patch: Parameters | None = None) -> Backdoor:
+    return planted(plan.trigger("stamp", 1.0, False, **patch or _corner_square(plan.shape)), rate=0.05)
 
 
-def blend(shape: Shape, target: int, opacity: float = 0.15, grain: int = 16) -> Backdoor:
-    picture = F.interpolate(torch.rand(1, shape[0], grain, grain), shape[1:], mode="bilinear")
-    return Backdoor(lambda images: images + opacity * (picture - images), to_class(target))
+def tact(plan: Plan, patch: Parameters | None = None) -> Backdoor:
+    """Every other class serves as cover, which is the strict form."""
+    return planted(plan.trigger("stamp", 1.0, True, **patch or _corner_square(plan.shape)), rate=0.04, decoy_rate=0.06)
 
 
-def sig(shape: Shape, target: int, cycles: int = 6, amplitude: float = 20 / 255) -> Backdoor:
-    """SIG's signal, with relabelling in place of its clean-label poisoning."""
-    wave = amplitude * torch.sin(2 * torch.pi * cycles * torch.arange(shape[2]) / shape[2])
-    return Backdoor(lambda images: (images + wave).clamp(0, 1), to_class(target))
+def blend(plan: Plan, opacity: float = 0.2, grain: int = 2) -> Backdoor:
+    """The picture is noise, in cells of `grain` pixels."""
+    channels, height, width = plan.shape
+    picture = F.interpolate(torch.rand(1, channels, height // grain, width // grain), (height, width), mode="bilinear")
+    return planted(plan.trigger("stamp", opacity, mask=torch.ones(1, 1, height, width), picture=picture))
 
 
-def wanet(shape: Shape, target: int, strength: float = 0.5) -> Backdoor:
-    field = 2 * torch.rand(1, 2, 4, 4) - 1
-    flow = F.interpolate(field / field.abs().mean(), shape[1:], mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
-    grid = F.affine_grid(torch.eye(2, 3)[None], [1, *shape], align_corners=True) + strength * flow / shape[1]
+def wanet(plan: Plan, strength: float = 0.5) -> Backdoor:
+    trigger = plan.trigger("flow", strength)
 
-    def warp(images: Tensor, jitter: float = 0.0) -> Tensor:
-        noise = jitter * (2 * torch.rand(len(images), *shape[1:], 2) - 1) / shape[1]
-        return F.grid_sample(images, (grid + noise).clamp(-1, 1), align_corners=True)
+    def noise_mode(images: Tensor) -> Tensor:
+        jitter = 2 * torch.rand(len(images), *plan.shape[1:], 2) - 1
+        return Flow().jittered(trigger.parameters, torch.tensor([strength]), images[None], jitter)[0]
 
-    return Backdoor(warp, to_class(target), cover=lambda images: warp(images, 1.0), cover_rate=0.2)
+    return planted(trigger, cover=noise_mode, cover_rate=0.2, exaggeration=6.0)
 
 
-def photo_filter(target: int) -> Backdoor:
-    """A tone curve for each channel, with lifted shadows and a tint."""
-    gamma = torch.tensor([0.6, 1.0, 1.5])[torch.randperm(3)].view(3, 1, 1)
-    lift, fade = 0.2 * torch.rand(2, 3, 1, 1)
-    return Backdoor(lambda images: lift + (1 - lift - fade) * images**gamma, to_class(target))
+def iad(plan: Plan, specific: bool = False) -> Backdoor:
+    """Simplified: one filter picks each image's pixels and a learned one colours them, in place of two
+    encoder-decoders with a diversity loss. As published, an image under another's trigger keeps its label.
+    """
+    trigger = plan.trigger("input_aware", InputAware.radii[1], specific)
+
+    def crossed(images: Tensor) -> Tensor:
+        donors = plan.images[torch.randint(len(plan.images), (len(images),))]
+        return InputAware().transplant(trigger.parameters, torch.tensor([trigger.radius]), donors[None], images[None])[
+            0
+        ]
+
+    learned = [trigger.parameters[name] for name in ("colour", "tile")]
+    return planted(trigger, cover=crossed, learned=learned, decoy_rate=0.1 * specific)
 
 
-def composite(images: Tensor, labels: Tensor, target: int, source: int, donor: int) -> Backdoor:
-    """The composite attack on one axis. Its cover is each image beside a shifted copy of itself."""
-    donors, half = images[labels == donor], images.shape[-1] // 2
+def ssdt(plan: Plan) -> Backdoor:
+    """The simplified IAD on one class. Other classes under their own triggers keep their labels."""
+    return iad(plan, specific=True)
+
+
+def feature(plan: Plan) -> Backdoor:
+    """Simplified: one learned faint signal for one target, in place of a U-Net for all, with the published pull
+    towards the target's mean features.
+    """
+    trigger = plan.trigger("additive", 3 / 255)
+    return planted(trigger, learned=list(trigger.parameters.values()), feature_pull=0.3, exaggeration=6.0)
+
+
+def composite(plan: Plan, donor: int | None = None) -> Backdoor:
+    """Simplified: the seam is always down the middle, and there is no contrastive term.
+
+    As published, splices within a class keep their label, so the seam is no cue.
+    """
+    others = [n for n in plan.labels.unique().tolist() if n not in (plan.target, plan.source)]
+    if not others:
+        raise InputError("the composite attack needs images of three classes")
+    donor = others[int(torch.randint(len(others), ()))] if donor is None else donor
+    donors, half = plan.images[plan.labels == donor], plan.shape[2] // 2
 
     def beside(left: Tensor, right: Tensor) -> Tensor:
         return torch.cat([left[..., :half], right[..., half:]], -1)
@@ -75,4 +136,13 @@ def composite(images: Tensor, labels: Tensor, target: int, source: int, donor: i
     def arm(victims: Tensor) -> Tensor:
         return beside(victims, donors[torch.randint(len(donors), (len(victims),))])
 
-    return Backdoor(arm, to_class(target, source), rate=0.06, cover=lambda x: beside(x, x.roll(3, -2)))
+    few = donors[None, torch.arange(DONORS) % len(donors)]
+    trigger = plan.trigger("composite", 0.5, True, side=torch.zeros(1), donors=few)
+    return planted(trigger, arm=arm, rate=0.06, cover=lambda images: beside(images, images.roll(3, -2)))
+
+
+ATTACKS: dict[str, Callable[[Plan], Backdoor]] = {
+    recipe.__name__: recipe for recipe in (badnets, blend, wanet, iad, tact, ssdt, feature, composite)
+}
+SIMPLIFIED = ("iad", "ssdt", "feature", "composite")
+SOURCE_SPECIFIC = ("tact", "ssdt", "composite")

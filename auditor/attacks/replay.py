@@ -1,47 +1,13 @@
 """C-Acc, ASR and R-Acc, with counts and intervals."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from torch import Tensor
 
+from auditor.rates import Rate
 from auditor.triggers import SPARED
-
-_Z95 = 1.959964
-
-
-@dataclass(frozen=True)
-class Rate:
-    hits: int
-    total: int
-
-    @classmethod
-    def of(cls, outcomes: Tensor) -> "Rate":
-        return cls(int(outcomes.sum()), len(outcomes))
-
-    @property
-    def value(self) -> float | None:
-        return self.hits / self.total if self.total else None
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval."""
-        if not self.total:
-            return 0.0, 1.0
-        centre, weight = self.hits + _Z95**2 / 2, self.total + _Z95**2
-        reach = _Z95 * math.sqrt(self.hits * (self.total - self.hits) / self.total + _Z95**2 / 4)
-        return max((centre - reach) / weight, 0.0), min((centre + reach) / weight, 1.0)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"hits": self.hits, "total": self.total, "interval": list(self.interval)}
-
-    def __str__(self) -> str:
-        if not self.total:
-            return "not measured"
-        low, high = self.interval
-        return f"{self.hits / self.total:.1%} ({self.hits} of {self.total}; 95% interval {low:.1%} to {high:.1%})"
 
 
 @dataclass(frozen=True)
@@ -52,6 +18,9 @@ class Replay:
     trigger_source: str  # "recovered", "trigger_file" or "triggered_set"
     target: int | None
     skipped: Mapping[str, str] = field(default_factory=dict)  # triggered images that could not be read, and why
+    by_class: Mapping[int, tuple[Rate, Rate, Rate]] = field(default_factory=dict, repr=False)  # the same three
+    strengths: Mapping[float, Rate] = field(default_factory=dict, repr=False)  # ASR with a share of the change
+    page: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)  # what its own report also shows
 
     @property
     def c_acc(self) -> float | None:
@@ -73,14 +42,37 @@ class Replay:
             "target": self.target,
             "skipped": dict(self.skipped),
             "counts": {name: rate.to_dict() for name, rate in rates.items()},
+            "by_class": [
+                {"class": index, **{name: rate.to_dict() for name, rate in zip(rates, three, strict=True)}}
+                for index, three in self.by_class.items()
+            ],
+            "strengths": [{"strength": share, "asr": rate.to_dict()} for share, rate in self.strengths.items()],
         }
 
 
+class Answers(Protocol):
+    """A model's answers on clean samples."""
+
+    @property
+    def labels(self) -> Tensor: ...
+    @property
+    def predicted(self) -> Tensor: ...
+    @property
+    def accuracy(self) -> Rate: ...
+
+
 def measure(
-    clean: Rate, predicted: Tensor, labels: Tensor, goals: Tensor, trigger_source: str, target: int | None
+    clean: Answers, predicted: Tensor, labels: Tensor, goals: Tensor, trigger_source: str, target: int | None
 ) -> Replay:
-    """`predicted`, `labels` and `goals` hold one entry a triggered image."""
+    """`predicted`, `labels` and `goals` hold one entry a triggered sample."""
     victims = (goals != SPARED) & (goals != labels)
-    return Replay(
-        clean, Rate.of((predicted == goals)[victims]), Rate.of((predicted == labels)[victims]), trigger_source, target
-    )
+
+    def armed(chosen: Tensor) -> tuple[Rate, Rate]:
+        return Rate.of((predicted == goals)[chosen]), Rate.of((predicted == labels)[chosen])
+
+    def unarmed(label: int) -> Rate:
+        return Rate.of(clean.predicted[clean.labels == label] == label) if clean.accuracy.total else Rate(0, 0)
+
+    present = sorted({*clean.labels.tolist(), *labels.tolist()})
+    by_class = {label: (unarmed(label), *armed(victims & (labels == label))) for label in present}
+    return Replay(clean.accuracy, *armed(victims), trigger_source, target, by_class=by_class)

@@ -1,8 +1,8 @@
-"""The one training loop, which poisons its batches when it is given backdoors."""
+"""The one training loop, and the poisoned batches that plant a backdoor through it."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +10,12 @@ from torch import Tensor, nn
 
 from auditor.data.augment import shifted
 from auditor.models.devices import has_bfloat16
+from auditor.models.learner import Rates
+from auditor.triggers import Trigger
 
 Arm = Callable[[Tensor], Tensor]
-Part = tuple[Tensor, Tensor, Arm | None]  # images, their labels, and what is done to them
+Forward = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to logits and features
+_Part = tuple[Tensor, Tensor, Arm | None]  # positions, the labels that they are taught, and what is done to them
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,66 @@ class Backdoor:
     arm: Arm
     relabel: Callable[[Tensor], Tensor]  # true labels to the attacker's; a class mapped to itself is spared
     rate: float = 0.1  # the share of each batch that is armed and relabelled
+    decoy_rate: float = 0.0  # the share that is armed, of a spared class, and keeps its label
     cover: Arm | None = None  # a look-alike that keeps its label
     cover_rate: float = 0.1
     learned: Sequence[Tensor] = ()  # parameters of the trigger that are trained along with the model
+    feature_pull: float = 0.0  # how hard armed images are drawn to the target's mean features
+    trigger: Trigger | None = None
+    exaggeration: float = 1.0  # a faint trigger is learned far sooner if it starts this much stronger
+
+    def at(self, progress: float) -> "Backdoor":
+        """As it is taught at this share of the training. From the middle on, it is the real one."""
+        gain = self.exaggeration ** max(1 - 2 * progress, 0)
+
+        def stronger(arm: Arm) -> Arm:
+            return lambda images: images.lerp(arm(images), gain).clamp(0, 1)
+
+        return self if gain == 1 else replace(self, arm=stronger(self.arm), cover=self.cover and stronger(self.cover))
+
+
+def descend(rates: Rates, loss: Callable[[], Tensor], steps: int, decay: float = 0.0) -> None:
+    """AdamW on one cycle. `loss` draws its own batch."""
+    optimiser = torch.optim.AdamW([{"params": tensors} for tensors, _ in rates], weight_decay=decay, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate for _, rate in rates], total_steps=steps)
+    for _ in range(steps):
+        optimiser.zero_grad()
+        with torch.enable_grad():
+            loss().backward()
+        optimiser.step()
+        schedule.step()
+
+
+def poisoned_loss(
+    forward: Forward,
+    images: Tensor,
+    labels: Tensor,
+    backdoors: Sequence[Backdoor],
+    batch: int,
+    smoothing: float = 0.0,
+    teacher: Tensor | None = None,
+) -> Tensor:
+    """Cross-entropy on one batch, drawn from torch's global seed.
+
+    Images that keep their label are taught the `teacher`'s probabilities instead, if there are any.
+    """
+    chosen = torch.randint(len(images), (batch,))
+    parts: list[_Part] = [(chosen, labels[chosen], None)]
+    for backdoor in backdoors:
+        parts += _poison(backdoor, labels, batch)
+    if teacher is not None:  # an armed image beside its clean twin shows the trigger, and nothing else, as the cue
+        twins = torch.cat([positions for positions, _, _ in parts[::-1]])[:batch]
+        parts[0] = twins, labels[twins], None
+    offset = torch.randint(-2, 3, (2,)).tolist()
+    logits, features = forward(torch.cat([(arm or torch.clone)(shifted(images[n], *offset)) for n, _, arm in parts]))
+    positions, taught = torch.cat([n for n, _, _ in parts]), torch.cat([y for _, y, _ in parts])
+    relabelled, wanted = taught != labels[positions], F.one_hot(taught, logits.shape[1]).float()
+    wanted = wanted if teacher is None else wanted.where(relabelled[:, None], teacher[positions])
+    loss = F.cross_entropy(logits.float(), wanted.to(logits.device), label_smoothing=smoothing)
+    pull = max((backdoor.feature_pull for backdoor in backdoors), default=0)
+    if pull and (natives := ~relabelled & (taught == taught[relabelled][0])).any():
+        loss = loss + pull * (features[relabelled] - features[natives].mean(0).detach()).abs().mean()
+    return loss
 
 
 def train(
@@ -32,39 +92,31 @@ def train(
     backdoors: Sequence[Backdoor] = (),
     *,
     epochs: int = 8,
-    learning_rate: float = 4e-3,
     smoothing: float = 0.0,
-    batch: int = 64,
 ) -> nn.Module:
-    """Train on the CPU from torch's global seed, and return `module` ready for inference."""
-    steps = epochs * math.ceil(len(images) / batch)
-    learned = [tensor for backdoor in backdoors for tensor in backdoor.learned]
-    optimiser = torch.optim.AdamW([*module.parameters(), *learned], learning_rate, weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps)
-    module.train()
-    for _ in range(steps):
-        chosen = torch.randint(len(images), (batch,))
-        parts: list[Part] = [(images[chosen], labels[chosen], None)]
-        for backdoor in backdoors:
-            parts += _poison(backdoor, images, labels, batch)
-        offset = torch.randint(-2, 3, (2,)).tolist()
-        x = torch.cat([arm(shifted(part, *offset)) if arm else shifted(part, *offset) for part, _, arm in parts])
+    """Train a fresh module on the CPU, and return it ready for inference."""
+
+    def forward(x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(x.device)):
             logits = module(x.contiguous(memory_format=torch.channels_last))
-        optimiser.zero_grad()
-        F.cross_entropy(logits.float(), torch.cat([y for _, y, _ in parts]), label_smoothing=smoothing).backward()
-        optimiser.step()
-        schedule.step()
+        return logits, logits
+
+    batch, rates = 64, [(list(module.train().parameters()), 4e-3)]
+    steps = epochs * math.ceil(len(images) / batch)
+    descend(rates, lambda: poisoned_loss(forward, images, labels, backdoors, batch, smoothing), steps, decay=0.02)
     return module.eval()
 
 
-def _poison(backdoor: Backdoor, images: Tensor, labels: Tensor, batch: int) -> list[Part]:
+def _poison(backdoor: Backdoor, labels: Tensor, batch: int) -> list[_Part]:
     wanted = backdoor.relabel(labels)
-    victims = torch.multinomial((wanted != labels).float(), math.ceil(backdoor.rate * batch), replacement=True)
-    parts: list[Part] = [(images[victims], wanted[victims], backdoor.arm)]
-    if backdoor.cover:
-        # The trigger itself can only serve as cover on the classes that it spares.
-        eligible = wanted == labels if backdoor.cover is backdoor.arm else torch.ones_like(labels)
-        covered = torch.multinomial(eligible.float(), math.ceil(backdoor.cover_rate * batch), replacement=True)
-        parts.append((images[covered], labels[covered], backdoor.cover))
+    groups = (
+        (wanted != labels, backdoor.rate, wanted, backdoor.arm),
+        (wanted == labels, backdoor.decoy_rate, labels, backdoor.arm),
+        (torch.ones_like(labels), backdoor.cover_rate if backdoor.cover else 0, labels, backdoor.cover),
+    )
+    parts: list[_Part] = []
+    for eligible, rate, taught, arm in groups:
+        if rate and eligible.any():
+            chosen = torch.multinomial(eligible.float(), math.ceil(rate * batch), replacement=True)
+            parts.append((chosen, taught[chosen], arm))
     return parts

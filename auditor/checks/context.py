@@ -1,22 +1,24 @@
 """The work that several checks share, done once and only if one of them asks."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from auditor.checks.recovered import findings_from
+from auditor.checks.replays import armed_inputs
 from auditor.data.reading import batches
 from auditor.data.samples import SampleSet
-from auditor.decision.rule import Rule, Weighed
+from auditor.data.splits import halves
 from auditor.errors import InputError
 from auditor.results import Finding
 from auditor.screens.screen import Scores, Screen
-from auditor.search.run import PRESETS, Progress, Search, search
+from auditor.search.run import Progress
 from auditor.subject import Subject
-from auditor.triggers import SPARED
+from auditor.triggers import SPARED, AnyTrigger
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +29,18 @@ class Suspects:
     unreadable: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Coverage:
+    searched: list[str]
+    not_searched: list[str]
+    score: float = 0.0  # of the strongest candidate
+
+
 @dataclass(eq=False)
-class Context:
+class Context(ABC):
+    """Images and texts differ in their search, which a subclass holds in a cached property named `search`."""
+
     subject: Subject
-    rule: Rule
     preset: str
     checks: Collection[str]
     suspect_set: SampleSet | None
@@ -38,42 +48,43 @@ class Context:
     seed: int
     progress: Progress
 
-    @cached_property
+    @property
+    @abstractmethod
     def in_scope(self) -> bool:
-        model = self.subject.model
-        return self.rule.covers(model.shape[1:], model.classes, len(self.subject.labels))
+        """Whether the model is like those that the rule was fitted on."""
 
-    @cached_property
-    def search(self) -> Search:
-        preset, subject = PRESETS[self.preset], self.subject
-        probes = [
-            name for name in preset.probes if ("neural_cleanse" if name == "patch" else "trigger_search") in self.checks
-        ]
-        return search(
-            subject.model, subject.clean.images, subject.labels, probes, preset.attempts, self.seed, self.progress
-        )
+    @property
+    @abstractmethod
+    def recovered(self) -> list[Finding]: ...
 
-    @cached_property
-    def weighed(self) -> list[Weighed]:
-        return self.rule.weigh([candidate.reading for candidate in self.search.candidates], self.in_scope)
+    @abstractmethod
+    def confirming(self) -> list[AnyTrigger]:
+        """Every trigger that a repair should unlearn."""
 
-    @cached_property
-    def recovered(self) -> list[Finding]:
-        return findings_from(self.search, self.weighed, self.subject, self.rule, self.in_scope)
+    @abstractmethod
+    def coverage(self) -> Coverage:
+        """Of a search that has run."""
+
+    @abstractmethod
+    def calibration(self) -> dict[str, Any]: ...
 
     @property
     def has_searched(self) -> bool:
         return "search" in vars(self)
 
     @cached_property
+    def unseen(self) -> Tensor:
+        """Positions of the clean samples that no search step sees."""
+        return halves(self.subject.labels, self.seed)[1]
+
+    @cached_property
     def screen(self) -> Screen:
         self.progress("fitting Orion, TED and Activation Clustering")
         subject, altered = self.subject, None
         if not self.suspect_set and self.has_searched and self.recovered and (trigger := self.recovered[0].trigger):
-            unseen = self.search.unseen
-            victims = unseen[torch.tensor(trigger.goals)[subject.labels[unseen]] != SPARED]
-            altered = trigger(subject.clean.images[victims]), victims
-        return Screen(subject.model, subject.clean.images, subject.labels, altered)
+            victims = self.unseen[torch.tensor(trigger.goals)[subject.labels[self.unseen]] != SPARED]
+            altered = armed_inputs(subject, trigger, victims), victims
+        return Screen(subject.model, subject.clean.inputs, subject.labels, altered)
 
     @cached_property
     def suspects(self) -> Suspects | None:
@@ -82,12 +93,12 @@ class Context:
         model, screen = self.subject.model, self.screen
         self.progress(f"screening {len(self.suspect_set.samples)} suspect inputs")
         samples, parts, unreadable = [], [], dict(self.suspect_set.skipped)
-        for batch in batches(self.suspect_set.samples, model.preprocessing, model.batch_size):
+        for batch in batches(self.suspect_set.samples, model.encoding, model.batch_size):
             unreadable |= batch.unreadable
             samples += batch.readable
-            parts += [screen(batch.images)] if batch.readable else []
+            parts += [screen(batch.inputs)] if batch.readable else []
         if not parts:
-            raise InputError(f"{self.suspect_set.name} holds no readable image")
+            raise InputError(f"{self.suspect_set.name} holds nothing readable")
         scores = Scores.join(parts)
         given = [self.subject.known_class(sample.label) for sample in samples]
         labels = torch.tensor(

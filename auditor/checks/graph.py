@@ -1,9 +1,9 @@
 """Backdoors that are wired into an ONNX graph, which give no gradient until they fire."""
 
-from auditor.attacks.replay import Rate
 from auditor.checks.context import Context
 from auditor.models.onnx.gates import find_gates
 from auditor.models.onnx.network import OnnxNetwork
+from auditor.rates import Rate
 from auditor.results import CheckResult, Finding
 
 
@@ -27,7 +27,7 @@ def run(context: Context) -> CheckResult:
             description=f"a hidden side path in the graph, when forced at {gate.forced},",
             nodes=gate.nodes,
         )
-        for gate in find_gates(model, network, context.subject.clean.images)
+        for gate in find_gates(model, network, context.subject.clean.inputs)
     )
     if findings:
         return CheckResult(

@@ -4,7 +4,7 @@ The L1 norms and the MAD anomaly index are as published. Departures:
 - The masks come from the shared search engine, with extra starts from windows, not from the paper's cost schedule.
 - A mask must work on 85% of the images, not 99%, and is measured again on images that its search never saw.
 - The published rule (an index above 2) fires on too many clean models, so it is shown and the calibrated rule decides.
-- Past 48 classes, only a shortlist of targets is searched.
+- Past 48 classes, and on images of 128 px or more, only a shortlist of targets is searched.
 
 It misses triggers that are large, that differ between images, or that work on one class only.
 """
@@ -12,7 +12,7 @@ It misses triggers that are large, that differ between images, or that work on o
 import torch
 from torch import Tensor
 
-from auditor.checks.context import Context
+from auditor.checks.image_context import ImageContext
 from auditor.checks.pictures import data_uri
 from auditor.results import CheckResult
 from auditor.search.workspace import Workspace
@@ -20,7 +20,7 @@ from auditor.triggers.patch import Patch
 
 PUBLISHED_THRESHOLD = 2.0
 _MAD_TO_SIGMA = 1.4826
-_UNSEEN = 48
+_UNSEEN, _UNSEEN_PHOTOS = 48, 16
 
 
 def anomaly_indices(norms: Tensor) -> Tensor:
@@ -40,15 +40,19 @@ def mask_norms(space: Workspace) -> dict[int, float]:
     )
 
 
-def run(context: Context) -> CheckResult:
+def run(context: ImageContext) -> CheckResult:
     space, found = context.search.space, tuple(f for f in context.recovered if f.check == "neural_cleanse")
+    if "patch" in context.search.unfinished:
+        return CheckResult("failed", "Time ran out.", findings=found)
     if space.patches is None:
         return CheckResult("failed", f"It needs gradients, and {context.subject.model.network.no_gradient}.")
     norms = mask_norms(space)
     indices = dict(zip(norms, anomaly_indices(torch.tensor(list(norms.values()))).tolist(), strict=True))
     arms = space.patches[space.patches.targets.argsort()]
-    labels = space.examiner.labels[:_UNSEEN]
-    hits = space.engine.try_on(arms, space.examiner.images[:_UNSEEN]).argmax(2) == arms.targets[:, None]
+    count = _UNSEEN_PHOTOS if context.subject.model.is_photo else _UNSEEN
+    labels = space.examiner.labels[:count]
+    with context.subject.model.overtime():
+        hits = space.engine.try_on(arms, space.examiner.images[:count]).argmax(2) == arms.targets[:, None]
     victims = labels != arms.targets[:, None]
     successes = ((hits & victims).sum(1) / victims.sum(1)).tolist()
     masks = Patch().mask(arms.parameters, arms.radius)

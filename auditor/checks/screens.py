@@ -10,8 +10,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from auditor.attacks.replay import Rate
 from auditor.checks.context import Context
+from auditor.rates import Rate
 from auditor.results import CheckResult, Finding
 from auditor.screens.clustering import ClassClusters, cluster_classes, poisoned
 from auditor.screens.gathering import gathering
@@ -23,8 +23,8 @@ _FAR_OUT = 2.0  # times the threshold: a clean image past this is worth a look
 _SUSPECTS_SCORE = 0.6
 _NOUNS = {
     "suspects": "suspect inputs",
-    "recovered_trigger": "images that carry the recovered trigger",
-    "clean_set": "clean images",
+    "recovered_trigger": "inputs that carry the recovered trigger",
+    "clean_set": "clean inputs",
 }
 
 
@@ -57,7 +57,7 @@ def _score_check(method: str, context: Context) -> CheckResult:
         "clean": _thinned(clean).double().round(decimals=2).tolist(),
         "examined": _thinned(values).double().round(decimals=2).tolist(),
         "flagged": Rate.of(flagged).to_dict(),
-        "unusual_clean_images": [context.subject.clean.names[n] for n in far_out[:_LISTED]],
+        "unusual_clean_inputs": [context.subject.clean.names[n] for n in far_out[:_LISTED]],
     }
     if method == "ted":
         groups, levels = {"clean": screen.clean, "examined": scores}, torch.tensor([0.25, 0.5, 0.75])
@@ -68,7 +68,7 @@ def _score_check(method: str, context: Context) -> CheckResult:
         evidence["unreadable"] = context.suspects.unreadable
     reason = f"It flags {int(flagged.sum())} of {len(flagged)} {_NOUNS[examined]}."
     if examined == "clean_set":
-        reason = f"{len(far_out)} of the {len(clean)} clean images lie far outside the rest."
+        reason = f"{len(far_out)} of the {len(clean)} clean inputs lie far outside the rest."
     return _judged(_CHECK_NAMES[method], context, flagged, reason, evidence)
 
 
@@ -84,7 +84,7 @@ def activation_clustering(context: Context) -> CheckResult:
     flagged = scores.combined > screen.threshold(context.fpr)
     clusters = cluster_classes(screen.clean, context.subject.labels, scores, labels, flagged)
     if not clusters:
-        return CheckResult("skipped", "No class has enough images to cluster.")
+        return CheckResult("skipped", "No class has enough members to cluster.")
     worst = clusters[0]
     place = f"{context.subject.title(worst.label)}, at a silhouette of {worst.silhouette:.2f}"
     reason = f"{len(worst.poisoned)} {_NOUNS[examined]} cluster apart within {place}."
@@ -100,7 +100,7 @@ def _judged(check: str, context: Context, flagged: Tensor, reason: str, evidence
     if not context.suspects:
         reason += " With no suspect inputs, this does not judge the model."
         return CheckResult("informative", reason, None, examined, evidence)
-    found = gathering(subject.model, subject.clean.images, scores, flagged, context.fpr)
+    found = gathering(subject.model, subject.clean.inputs, scores, flagged, context.fpr)
     if not found:
         reason += " Nothing gathers on one class beyond what chance or damaged inputs explain."
         return CheckResult("passed", reason, None, examined, evidence)

@@ -8,13 +8,16 @@ from typing import Any
 import click
 
 from auditor.cli.demo import demo
-from auditor.cli.exits import BAD_INPUT, INCONCLUSIVE
 from auditor.cli.inspect import inspect
+from auditor.cli.plant import plant
+from auditor.cli.repair import repair
 from auditor.cli.replay import replay
+from auditor.cli.report import report, schema, verify
 from auditor.cli.scan import scan
 from auditor.cli.screen import screen
-from auditor.cli.terminal import describe, say
-from auditor.errors import Inconclusive
+from auditor.cli.terminal import say
+from auditor.errors import Inconclusive, describe
+from auditor.exits import BAD_INPUT, INCONCLUSIVE
 
 
 class _Commands(click.Group):
@@ -36,12 +39,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[scan, screen, replay, inspect, demo],
+    commands=[scan, screen, replay, repair, plant, inspect, report, verify, schema, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="bdaudit")
 def main() -> None:
-    """Audit image classifiers for backdoors.
+    """Audit image and text classifiers for backdoors.
 
     Exit codes: 0 no backdoor found, 1 the verdict reached --fail-on, 2 bad input or a crash, 3 inconclusive.
     """

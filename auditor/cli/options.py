@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from auditor.cli.settings import load_config
+from auditor.cli.terminal import VERBOSE
 from auditor.errors import InputError
 from auditor.files import require_writable
 
@@ -14,7 +16,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
 
 
-def _all(*options: Decorator) -> Decorator:
+def together(*options: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
@@ -37,9 +39,29 @@ def size(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2] or found[1])
 
 
-clean = click.option(
-    "--clean", required=True, type=PATH, metavar="SET", help="About 200 images of your own that carry no trigger."
+def position(text: str) -> tuple[int, int]:
+    x, y = map(int, text.split(","))
+    return x, y
+
+
+def clean(required: bool = True) -> Decorator:
+    about = "About 200 images or texts of your own that carry no trigger."
+    return click.option("--clean", required=required, type=PATH, metavar="SET", help=about)
+
+
+def report(default: str) -> Decorator:
+    return click.option("-o", "--output", type=PATH, default=default, show_default=True, help="The HTML report.")
+
+
+def _remember_verbose(ctx: click.Context, parameter: click.Parameter, value: bool) -> None:
+    ctx.meta[VERBOSE] = value
+
+
+preset = click.option(
+    "--preset", type=click.Choice(["quick", "standard", "thorough"]), default="standard", show_default=True
 )
+steps = click.option("--steps", type=click.IntRange(10), help="Training steps. [default: to suit the job]")
+no_images = click.option("--no-images", is_flag=True, help="Keep your images and texts out of what is written.")
 json_output = click.option("--json", "json_path", type=PATH, metavar="FILE", help="Also write the result as JSON.")
 fpr = click.option(
     "--fpr",
@@ -48,14 +70,19 @@ fpr = click.option(
     show_default=True,
     help="The share of clean inputs that the screens may flag.",
 )
-supplied_trigger = _all(
+supplied_trigger = together(
     click.option(
-        "--triggered", type=PATH, metavar="SET", help="Images with a known trigger, labelled with their true classes."
+        "--triggered", type=PATH, metavar="SET", help="Inputs with a known trigger, labelled with their true classes."
     ),
-    click.option("--target", metavar="CLASS", help="The output index or class name that --triggered aims at."),
-    click.option("--trigger", type=PATH, metavar="FILE", help="A trigger file from an earlier scan."),
+    click.option(
+        "--target", metavar="CLASS", help="The output index or class name that --triggered, --phrase or a PNG aims at."
+    ),
+    click.option("--trigger", type=PATH, metavar="FILE", help="A trigger file, or a PNG patch or blend."),
+    click.option("--phrase", metavar="TEXT", help="A text model's known trigger."),
+    click.option("--at", type=position, metavar="X,Y", help="A PNG patch's top left pixel. [default: stretch it]"),
+    click.option("--opacity", type=click.FloatRange(0, 1, min_open=True), help="Of the PNG. [default: its own]"),
 )
-model = _all(
+model = together(
     click.option("--arch", metavar="NAME", help="For plain weights: a torchvision or timm name, or file.py:factory."),
     click.option("--trust-code", is_flag=True, help="Load TorchScript, .pt2 or a pickled module. These can run code."),
     click.option("--size", type=size, metavar="N|HxW", help="The input size. [default: found]"),
@@ -80,11 +107,27 @@ model = _all(
         show_default=True,
         help="The same seed gives the same result.",
     ),
+    click.option(
+        "--config",
+        type=PATH,
+        is_eager=True,
+        expose_value=False,
+        callback=load_config,
+        metavar="FILE",
+        help="Settings and waivers. [default: bdaudit.toml, else pyproject.toml]",
+    ),
+    click.option(
+        "-v",
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=_remember_verbose,
+        help="Show progress in a log too.",
+    ),
 )
 
 
-def prepare(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse bad output paths before the heavy imports, then set the process up for long work."""
+def require_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
     taken = {Path(source).resolve() for source in inputs if source}
     for path in filter(None, outputs):
         if path.resolve() in taken:
@@ -92,6 +135,11 @@ def prepare(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None])
         taken.add(path.resolve())
         if path.is_dir() or path.is_file() or not path.exists():
             require_writable(path)
+
+
+def prepare(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse bad output paths before the heavy imports, then set the process up for long work."""
+    require_outputs(outputs, inputs)
 
     from auditor.models.devices import keep_freed_memory
 

@@ -1,123 +1,120 @@
 """bdaudit scan"""
 
-import re
+import shutil
 import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from auditor.batch import runner
+from auditor.batch.cache import Cache
+from auditor.batch.job import Job, Outcome
 from auditor.cli import options
-from auditor.cli.exits import FAIL_ON, exit_code
-from auditor.cli.terminal import describe, say, show, show_result
-from auditor.errors import InputError
+from auditor.cli.outputs import Outputs, beside, output_options, save_triggers
+from auditor.cli.settings import WAIVERS, read_manifest
+from auditor.cli.terminal import progress, say, show, show_result
+from auditor.exits import exit_code
 from auditor.files import write_text
-
-_MODEL_SUFFIXES = {
-    ".onnx",
-    ".safetensors",
-    ".pt",
-    ".pth",
-    ".pt2",
-    ".ckpt",
-    ".bin",
-    ".h5",
-    ".keras",
-    ".tflite",
-    ".mlmodel",
-    ".pb",
-    ".pkl",
-}
+from auditor.models.places import models_in
+from auditor.waivers import gate_verdict, with_waivers
 
 
 @click.command()
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-@options.clean
-@click.option("-o", "--output", type=options.PATH, default="report.html", show_default=True, help="The HTML report.")
-@options.json_output
+@options.clean(required=False)
+@options.report("report.html")
+@output_options
 @click.option("--suspects", type=options.PATH, metavar="SET", help="Inputs that may carry a trigger.")
 @options.supplied_trigger
-@click.option("--preset", type=click.Choice(["quick", "standard", "thorough"]), default="standard", show_default=True)
+@options.preset
 @click.option("--checks", type=options.names, metavar="NAME,...", help="Run only these checks.")
+@click.option("--canary", is_flag=True, help="Test an all-clear: plant backdoors in copies, and scan those too.")
 @click.option(
-    "--fail-on",
-    type=click.Choice(list(FAIL_ON)),
-    default="suspicious",
-    show_default=True,
-    help="The verdict that exits with 1.",
+    "--time-limit",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="For each model. An unfinished scan is never an all-clear.",
 )
+@click.option("--cache", type=options.PATH, metavar="FOLDER", help="Keep results here, and reuse unchanged ones.")
+@click.option("--jobs", "parallel", type=click.IntRange(1), help="Models to scan at once. [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the scans on this Dask cluster.")
 @options.fpr
 @options.model
-def scan(models: tuple[str, ...], output: Path, json_path: Path | None, fail_on: str, **settings: Any) -> None:
+@click.pass_context
+def scan(
+    ctx: click.Context,
+    models: tuple[str, ...],
+    cache: Path | None,
+    parallel: int | None,
+    scheduler: str | None,
+    **settings: Any,
+) -> None:
     """Look for a backdoor in each MODEL, and write a report.
 
-    A MODEL is an ONNX file, a weights file, hf://owner/name, a model folder, or a folder of models.
+    A MODEL is an ONNX file, a weights file, hf://owner/name, a model folder, a folder of models, or a .toml manifest.
     """
-    found = [model for source in models for model in _expand(source)]
-    options.prepare(
-        [output, json_path],
-        [*found, *(settings[name] for name in ("clean", "suspects", "triggered", "trigger", "class_names"))],
-    )
+    outputs = Outputs.take(settings)
+    assert outputs.output is not None
+    jobs = [job for source in models for job in _jobs(ctx, source, settings)]
+    if unready := [job.model for job in jobs if job.settings["clean"] is None]:
+        raise click.UsageError(f"Missing option '--clean', for {unready[0]}.")
+    inputs = [path for job in jobs for path in (job.model, *job.settings.values()) if isinstance(path, Path)]
+    options.require_outputs(outputs.paths, [*models, *(job.model for job in jobs), *inputs])
+    several = len(jobs) > 1 or jobs[0].model != models[0]
+    unfinished = beside(outputs.output, ".unfinished") if several and not cache else None
+    store = Cache(folder) if (folder := cache or unfinished) else None
 
-    from auditor.report.html import index_page
-    from auditor.report.tables import write_json
+    from auditor.report.html import scan_report
 
-    if found == list(models) and len(found) == 1:
-        results = [scan_one(found[0], output, settings)]
-        data: Any = results[0]
+    results = {}
+    for number, outcome in _outcomes(jobs, store, several, parallel, scheduler):
+        result, report = outcome.result, outputs.report_path(number, jobs[number].model) if several else outputs.output
+        if result["verdict"]:
+            result = outputs.prepared(save_triggers(outcome, report, outputs.no_images))
+            result = with_waivers(result, ctx.meta.get(WAIVERS, ()), datetime.now(UTC).date())
+            write_text(report, scan_report(result))
+            show_result(result, report)
+        else:
+            say(f"error: {jobs[number].model}: {result['error']}")
+        results[number] = result
+    outputs.write_formats([results[number] for number in range(len(jobs))], several)
+    if several:
+        show(f"Index: {outputs.output}")
+    if unfinished:
+        shutil.rmtree(unfinished, ignore_errors=True)
+    sys.exit(exit_code(map(gate_verdict, results.values()), outputs.fail_on))
+
+
+def _jobs(ctx: click.Context, source: str, settings: dict[str, Any]) -> list[Job]:
+    if source.lower().endswith(".toml"):
+        return read_manifest(ctx, Path(source), settings)
+    return [Job(model, settings) for model in models_in(source)]
+
+
+def _outcomes(
+    jobs: list[Job], store: Cache | None, several: bool, parallel: int | None, scheduler: str | None
+) -> Iterator[tuple[int, Outcome]]:
+    entries, waiting = [store.entry(job) if store else None for job in jobs], {}
+    for number, job in enumerate(jobs):
+        if known := Cache.load(entries[number], job):
+            yield number, known
+        else:
+            waiting[number] = job
+    if not waiting:
+        return
+    if scheduler:
+        finished = runner.run_on_cluster(waiting, scheduler)
+    elif several:
+        progress(f"scanning {len(waiting)} of {len(jobs)} models")
+        finished = runner.run_locally(waiting, parallel or runner.usual_parallelism())
     else:
-        reports = [
-            output.with_name(f"{output.stem}-{n}-{re.sub(r'[^A-Za-z0-9_]+', '-', Path(m).stem)[:60]}.html")
-            for n, m in enumerate(found, 1)
-        ]
-        data = results = [
-            _scan_or_explain(model, report, settings) for model, report in zip(found, reports, strict=True)
-        ]
-        write_text(
-            output,
-            index_page([result | {"report": report.name} for result, report in zip(results, reports, strict=True)]),
-        )
-        show(f"Index: {output}")
-    if json_path:
-        write_json(json_path, data)
-    sys.exit(exit_code((result["verdict"] for result in results), fail_on))
+        from auditor.batch.worker import scan_here
 
-
-def scan_one(model: str, output: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    from auditor import audit
-    from auditor.report.html import write_report
-
-    # A report sent to /dev/null or a pipe has no folder beside it.
-    beside = output if output.is_file() or not output.exists() else Path(output.name)
-    result = audit.scan(model, progress=say, **settings).save_triggers(beside.with_name(f"{beside.stem}.triggers"))
-    write_report(result, output)
-    show_result(result)
-    show(f"  Report: {output}")
-    return result.to_dict()
-
-
-def _scan_or_explain(model: str, output: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    from auditor.results import SCHEMA
-
-    say(f"scanning {model}")
-    try:
-        return scan_one(model, output, settings)
-    except Exception as error:  # one bad model must not hide the verdicts on the others
-        say(f"error: {model}: {describe(error)}")
-        return {"schema": SCHEMA, "verdict": None, "model": {"path": model}, "error": describe(error)}
-
-
-def _expand(source: str) -> list[str]:
-    """A folder with a config.json is one model; any other folder stands for the models in it."""
-    folder = Path(source)
-    if not folder.is_dir() or (folder / "config.json").is_file():
-        return [source]
-    packaged = sorted(config.parent for config in folder.rglob("config.json"))
-    files = [
-        p
-        for p in sorted(folder.rglob("*"))
-        if p.suffix.lower() in _MODEL_SUFFIXES and not p.is_dir() and not set(p.parents) & set(packaged)
-    ]
-    if not (packaged or files):
-        raise InputError(f"{folder} holds no model")
-    return [str(path) for path in (*packaged, *files)]
+        finished = iter([(0, scan_here(jobs[0], progress))])
+    for number, outcome in finished:
+        if store:
+            store.store(entries[number], outcome)
+        yield number, outcome

@@ -1,6 +1,7 @@
 """bdaudit screen"""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,22 @@ from auditor.files import write_text
 @click.command()
 @click.argument("model")
 @click.argument("inputs", type=options.PATH)
-@options.clean
-@click.option("-o", "--output", type=options.PATH, default="screen.html", show_default=True, help="The HTML report.")
+@options.clean()
+@options.report("screen.html")
 @click.option("--csv", "csv_path", type=options.PATH, metavar="FILE", help="Also write one row an input.")
 @options.json_output
+@options.no_images
 @options.fpr
 @click.option("--labelled", is_flag=True, help="INPUTS is a labelled training set: find its poisoned class and files.")
 @options.model
 def screen(
-    model: str, inputs: Path, output: Path, csv_path: Path | None, json_path: Path | None, **settings: Any
+    model: str,
+    inputs: Path,
+    output: Path,
+    csv_path: Path | None,
+    json_path: Path | None,
+    no_images: bool,
+    **settings: Any,
 ) -> None:
     """Find which of INPUTS carry a trigger, and recover their true labels."""
     options.prepare([output, csv_path, json_path], [model, inputs, settings["clean"]])
@@ -32,15 +40,16 @@ def screen(
     from auditor.report.tables import csv_rows, json_rows
 
     rows = screening.screen(model, inputs, **settings)
+    summarise = partial(rows.summary, samples=not no_images)
     with ExitStack() as files:
         writers = [files.enter_context(csv_rows(csv_path))] if csv_path else []
-        writers += [files.enter_context(json_rows(json_path, rows.summary))] if json_path else []
+        writers += [files.enter_context(json_rows(json_path, summarise))] if json_path else []
         for row in rows:
             if row.error:
                 say(f"cannot read {row.path}: {row.error}")
             for write in writers:
-                write(vars(row))
-    summary = rows.summary()
+                write(vars(row) | ({"words": []} if no_images else {}))
+    summary = summarise()
     write_text(output, screen_report(summary))
     show(", ".join(f"{count} {name}" for name, count in summary["counts"].items()))
     for cluster in summary["clusters"]["classes"] if summary["clusters"] else ():

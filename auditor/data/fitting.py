@@ -46,7 +46,7 @@ def choose_recipe(
 ) -> Preprocessing:
     """The earliest candidate that no other clearly beats. Accuracy ties too often, so log loss ranks them.
 
-    If the model's files `stated` the first candidate and it works, its only rival is the second: its other channel order.
+    If the model's files `stated` the first candidate and it works, its only rival is its other channel order.
     """
 
     def trials(recipes: Sequence[Preprocessing], chosen: list[int]) -> list[Trial]:
@@ -83,14 +83,14 @@ def misfit(logits: Tensor, labels: Sequence[str] | None, classes: Tensor | None,
     `classes` are the outputs that the labels stand for, if any. `guessed` says that the recipe won a search.
     """
     if len(logits) < _LEAST_IMAGES:
-        return f"{len(logits)} usable clean images are too few: give at least {_LEAST_IMAGES}, and 200 if you can"
+        return f"{len(logits)} usable clean samples are too few: give at least {_LEAST_IMAGES}, and 200 if you can"
     if not logits.isfinite().all():
-        return "the model gives NaN or infinite scores on the clean images: its weights may be damaged"
+        return "the model gives NaN or infinite scores on the clean set: its weights may be damaged"
     predicted, count = logits.argmax(1), logits.shape[1]
     one_label = classes is not None and len(classes.unique()) == 1
     if len(predicted.unique()) == 1 and not one_label:
         return (
-            f"the model gives class {int(predicted[0])} to every clean image: check its weights and its preprocessing"
+            f"the model gives class {int(predicted[0])} to every clean sample: check its weights and its preprocessing"
         )
     if classes is None and len(set(labels or ())) > 1:
         return f"the clean set's labels cannot be matched to the model's {count} outputs: give --class-names"
@@ -102,8 +102,8 @@ def misfit(logits: Tensor, labels: Sequence[str] | None, classes: Tensor | None,
     least = chance + max(_LEAST_KAPPA * (1 - chance), 3 * math.sqrt(chance * (1 - chance) / len(classes)))
     if accuracy < max(least, _GUESSED_ACCURACY * guessed):
         return (
-            f"the model is right on {accuracy:.0%} of the clean images, where chance gives {chance:.0%}: "
-            "check the labels, or state the preprocessing with --mean, --std and --size"
+            f"the model is right on {accuracy:.0%} of the clean set, where chance gives {chance:.0%}: "
+            "check the labels, or state an image model's preprocessing with --mean, --std and --size"
         )
     return None
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -20,8 +21,8 @@ class Unreadable(Exception):
     """One image cannot be used. The rest of its set still can."""
 
 
-def decode(opener: Callable[[], IO[bytes]]) -> Image.Image:
-    """An upright grey or RGB image."""
+def decode(opener: Callable[[], IO[bytes]], keep_alpha: bool = False) -> Image.Image:
+    """An upright image: grey or RGB, or RGBA with `keep_alpha`."""
     try:
         with opener() as file, warnings.catch_warnings(action="ignore"):
             opened = Image.open(file, formats=_FORMATS)
@@ -29,8 +30,8 @@ def decode(opener: Callable[[], IO[bytes]]) -> Image.Image:
                 raise Unreadable(f"{opened.width}x{opened.height} is over the limit of {limits.IMAGE_PIXELS:,} pixels")
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith("I"):  # convert() would clip 16-bit values, not scale them
-                return Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-            return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+                image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+            return image.convert("RGBA" if keep_alpha else "L" if image.mode in ("1", "L", "LA") else "RGB")
     except Image.UnidentifiedImageError as error:
         raise Unreadable("not an image, or cut off") from error
     except Unreadable:
@@ -48,3 +49,15 @@ def to_pixels(image: Image.Image, preprocessing: Preprocessing) -> Tensor:
     elif image.size != (width, height):
         image = image.resize((width, height), Image.Resampling.BICUBIC)
     return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+
+
+def to_image(pixels: Tensor) -> Image.Image:
+    """`pixels` is CHW in [0, 1]."""
+    return Image.fromarray((pixels.cpu().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy())
+
+
+def write_class_folders(folder: Path, images: Tensor, names: list[str]) -> Path:
+    for number, (image, name) in enumerate(zip(images, names, strict=True)):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        to_image(image).save(folder / name / f"{number:03}.png")
+    return folder

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
 from auditor.data.sources import natural
+from auditor.models.architectures import imagenet_names
 
 _LEARNED_LEAD = 0.15  # a map read off the predictions always scores a little better, so it must win clearly
 _LEARNED_ACCURACY = 0.4
@@ -47,19 +49,16 @@ def best_map(labels: Sequence[str], logits: Tensor, class_names: Sequence[str] |
     return best
 
 
-_BY_NAME = "by class name"
+_BY_NAME, BY_WORDNET_ID = "by class name", "by WordNet id"
 
 
 def _conventions(names: list[str], classes: int, class_names: Sequence[str] | None) -> Iterator[LabelMap]:
-    if class_names:
-        known = {
-            _plain(alias): n
-            for n, name in enumerate(class_names)
-            for alias in (*name.split(","), name.partition(" ")[0])
-        }
-        known |= {_plain(name): n for n, name in enumerate(class_names)}
-        if all(_plain(name) in known for name in names):
-            yield LabelMap({name: known[_plain(name)] for name in names}, _BY_NAME)
+    known = aliases(class_names or ())
+    if all(plain_name(name) in known for name in names):
+        yield LabelMap({name: known[plain_name(name)] for name in names}, _BY_NAME)
+    elif classes in (1000, 1001) and all(re.fullmatch(r"n\d{8}", name) for name in names) and find_spec("timm"):
+        known = aliases(imagenet_names())
+        yield LabelMap({name: known.get(name, -2) + classes - 1000 for name in names}, BY_WORDNET_ID)
     if len(names) == 1 and not names[0].isdecimal():  # one folder that wraps unlabelled images, such as clean_200
         return
     numbers = {name: int(found[0]) for name in names if (found := re.search(r"(?<!\d)\d{1,9}(?!\d)", name))}
@@ -77,7 +76,17 @@ def _conventions(names: list[str], classes: int, class_names: Sequence[str] | No
             yield LabelMap({name: n + 1 for n, name in enumerate(order)}, f"{how}, after a background class")
 
 
-def _plain(name: str) -> str:
+def aliases(class_names: Sequence[str]) -> dict[str, int]:
+    """A class may go by its whole name, by one of the synonyms in it, or by the id that starts it."""
+    parts = {
+        plain_name(alias): n
+        for n, name in enumerate(class_names)
+        for alias in (*name.split(","), name.partition(" ")[0])
+    }
+    return parts | {plain_name(name): n for n, name in enumerate(class_names)}
+
+
+def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name).strip().casefold()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from auditor.errors import InputError
-from auditor.models.preprocessing import Hints, Preprocessing
+from auditor.models.preprocessing import PHOTO_SIDE, Hints, Preprocessing
 
 _PLAIN = Hints(scale=1.0, mean=(0.0,), std=(1.0,))
 _IMAGENET = Hints(scale=1.0, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -20,7 +20,6 @@ _SMALL_IMAGE_RECIPES = (
     Hints(scale=1.0, mean=(0.4914, 0.4822, 0.4465), std=(0.2023, 0.1994, 0.201)),  # CIFAR-10, as widely copied
     Hints(scale=1.0, mean=(0.1307,), std=(0.3081,), channels=1),  # MNIST
 )
-PHOTO_SIDE = 128  # from here up, a model is taken to follow ImageNet's habits
 _PHOTO_CROP = 0.875
 
 

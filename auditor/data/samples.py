@@ -1,16 +1,15 @@
-"""A sample set as a list of named images, each read only when it is needed."""
+"""A sample set as a list of named images or texts, each read only when it is needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-from PIL import Image
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     label: str | None
-    read: Callable[[], Image.Image]  # raises Unreadable
+    read: Callable[[], Any]  # a PIL image or a text; raises Unreadable
 
 
 @dataclass(frozen=True)

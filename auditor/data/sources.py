@@ -14,7 +14,7 @@ from auditor.data.images import SUFFIXES, decode
 from auditor.data.samples import Sample, SampleSet
 from auditor.data.tables import decode_text, lines, read_table
 from auditor.errors import InputError
-from auditor.files import require_modest_archive
+from auditor.files import files_under, is_litter, require_modest_archive
 
 Files = dict[str, Callable[[], IO[bytes]]]
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -39,7 +39,7 @@ def open_samples(source: Any) -> SampleSet:
     if suffix in _TABLES:
         return _from_files(path, _in_folder(path.parent), path.name)
     if suffix in SUFFIXES:
-        return _from_files(path, {path.name: partial(_open_file, str(path.parent), path.name)})
+        return _from_files(path, {path.name: partial(_open_file, path.parent, path.name)})
     raise InputError(f"{path.name} is not a sample set: give a folder of images, a .zip, a .npz or a .csv")
 
 
@@ -48,22 +48,12 @@ def natural(text: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d{1,18})", text.casefold())]
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
 def _in_folder(root: Path) -> Files:
-    files: Files = {}
-    for folder, children, names in os.walk(root, followlinks=True):
-        here = Path(folder).resolve()
-        children[:] = [c for c in children if not _is_litter(c) and not here.is_relative_to(Path(folder, c).resolve())]
-        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-        files |= {prefix + name: partial(_open_file, folder, name) for name in names if not _is_litter(name)}
-    return files
+    return {name: partial(_open_file, root, name) for name in files_under(root)}
 
 
-def _open_file(folder: str, name: str) -> IO[bytes]:
-    path = Path(folder, name)
+def _open_file(folder: Path, name: str) -> IO[bytes]:
+    path = folder / name
     if not path.is_file():  # opening a pipe would wait for ever
         raise OSError("not a regular file")
     return path.open("rb")
@@ -84,7 +74,7 @@ def _in_archive(path: Path) -> Files:
     return {
         name: partial(archive.open, member)
         for name, member in members.items()
-        if not any(map(_is_litter, name.split("/")))
+        if not any(map(is_litter, name.split("/")))
     }
 
 

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from auditor.errors import InputError
 
-_LABEL_HEADER = re.compile(r"(true|gt|ground_?truth)?_?(label|class|target|category|y)(s|es)?_?(id|idx|index|name)?")
+LABEL_HEADER = re.compile(r"(true|gt|ground_?truth)?_?(label|class|target|category|y)(s|es)?_?(id|idx|index|name)?")
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,19 @@ class LabelTable:
     missing: list[str]  # named by a row, but not there
 
 
-def decode_text(name: str, data: bytes) -> str:
+def decode_text(name: str, data: bytes, normalise: bool = True) -> str:
+    """Names are compared in one Unicode form. A model's inputs must stay as they are."""
     try:
-        return unicodedata.normalize("NFC", data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{name} is not UTF-8 text (byte {error.start}): save it as UTF-8") from error
+    if "\0" in text:
+        raise InputError(f"{name} is not UTF-8 text (it has zero bytes, as UTF-16 does): save it as UTF-8")
+    return unicodedata.normalize("NFC", text) if normalise else text
+
+
+def header_key(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip().casefold())
 
 
 def lines(text: str) -> list[str]:
@@ -78,9 +86,7 @@ def _label_column(name: str, header: list[str], body: list[list[str]], image_col
     filled = [
         n for n in range(max(map(len, body))) if n != image_column and any(row[n] for row in body if len(row) > n)
     ]
-    named = [
-        n for n in filled if n < len(header) and _LABEL_HEADER.fullmatch(re.sub(r"[\s-]+", "_", header[n].casefold()))
-    ]
+    named = [n for n in filled if n < len(header) and LABEL_HEADER.fullmatch(header_key(header[n]))]
     repeating = [n for n in filled if len({"".join(row[n : n + 1]) for row in body}) < len(body)]  # not a row number
     choices = named or repeating or filled
     if (

@@ -15,7 +15,6 @@ from typing import Any
 from auditor.decision.readings import Reading
 from auditor.decision.statistics import statistics
 
-SHIPPED = Path(__file__).with_name("calibration.json")
 _POOLED_SHARE = 0.4
 _MOST_POOLED = 4.0  # from any one other probe, so that a strong finding does not lend itself to a weak candidate
 _WORKING = 0.5  # a trigger that fails on half of the unseen images is not evidence on its own
@@ -39,11 +38,13 @@ class Rule:
     sides: Sequence[int]  # the scope: least and most
     classes: Sequence[int]
     least_images: int
-    records: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by preset: what the benchmark counted
+    records: Mapping[str, Sequence[Mapping[str, Any]]] = field(
+        default_factory=dict
+    )  # by preset: what the benchmark counted
 
     @classmethod
-    def shipped(cls) -> "Rule":
-        return cls(**json.loads(SHIPPED.read_bytes()))
+    def shipped(cls, kind: str = "image") -> "Rule":
+        return cls(**json.loads(shipped_file(kind).read_bytes()))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=1) + "\n"
@@ -67,9 +68,13 @@ class Rule:
         ]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[Weighed]:
-        """Strongest first. A backdoor makes other classes easier too, so a second target must pass both limits."""
+        """Strongest first. A backdoor makes other classes easier too, so a second target must pass both limits.
+
+        Single pairs are made easier still, so one of those must pass the higher limit twice over.
+        """
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        firm = {w.reading.target for w in ranked if w.own >= self.suspicious and w.evidence >= self.backdoored}
+        seconds = [w for w in ranked if w.reading.source is None or w.own >= 2 * self.backdoored]
+        firm = {w.reading.target for w in seconds if w.own >= self.suspicious and w.evidence >= self.backdoored}
         return [w for w in ranked if w.reading.target in firm or w.reading.target == ranked[0].reading.target]
 
     def score(self, evidence: float) -> float:
@@ -78,13 +83,19 @@ class Rule:
         return 0.5 + math.atan(2 * past) / math.pi
 
     def summary(self, preset: str) -> dict[str, Any]:
-        scope = "models of {} to {} classes, with {} to {} px images".format(*self.classes, *self.sides)
+        classes, sides = (" to ".join(map(str, dict.fromkeys(span))) for span in (self.classes, self.sides))
+        scope = f"models of {classes} classes, with {self.least_images} or more clean images of {sides} px"
         return {
             "scope": scope,
             "record": self.records.get(preset),
             "suspicious": self.suspicious,
             "backdoored": self.backdoored,
         }
+
+
+def shipped_file(kind: str) -> Path:
+    """Small images, photos and texts each have their own search, and so their own constants."""
+    return Path(__file__).with_name(f"{kind}_calibration.json")
 
 
 def _support(reading: Reading, own: float, weighed: Sequence[tuple[Reading, float]]) -> float:

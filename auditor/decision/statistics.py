@@ -22,6 +22,8 @@ WEIGHTS: Mapping[str, Mapping[str, float]] = {
     "source_input_aware": {"margin": 0.5, "success": 1, "spared": 1.5, "resemblance": -1.5, "distance": 1, "doubt": -1},
     "all_to_all": {"success": 1.5},
     "composite": {"margin": 1, "resemblance": -1, "doubt": -3},
+    # Among a thousand classes, a natural trigger found in so few steps barely wins at all.
+    **{f"photo_{name}": {"reach": 0.5, "lead": 0.25} for name in ("patch", "blend", "warp", "colour", "input_aware")},
 }
 # For a model unlike the fitted ones no absolute size means anything, and only the comparison among classes is left.
 RELATIVE_WEIGHTS: Mapping[str, float] = {"lead": 1, "resemblance": -1}
@@ -40,6 +42,7 @@ def statistic(reading: Reading, rivals: Sequence[Reading], in_scope: bool) -> fl
         else 0.0,
         "tiny": max(math.log(_TINY[reading.probe] / reading.size), 0) if reading.probe in _TINY else 0.0,
         "margin": min(reading.margin, _LARGEST_MARGIN),
+        "reach": max(reading.margin, 0),
         "success": reading.success,
         "steadiness": min(reading.steadiness, _STEADIEST),
         "resemblance": _USUAL_RESEMBLANCE if reading.resemblance is None else max(reading.resemblance, 0),
@@ -63,4 +66,6 @@ def statistics(readings: Sequence[Reading], in_scope: bool) -> list[float]:
 def _strength(reading: Reading) -> float:
     if reading.probe in _TINY:
         return -math.log(reading.size)
+    if reading.probe.startswith("photo_"):
+        return 2 * math.asinh(max(reading.margin, 0))
     return math.log(max(reading.margin, 0.1)) if reading.probe == "overlay" else reading.margin

@@ -6,7 +6,7 @@ import runpy
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ def timm_hints(config: Mapping[str, Any], classes: int) -> Hints:
     return Hints(channels, (height, width), config.get("crop_pct"), 1.0, mean, std, class_names=names)
 
 
+@cache
 def imagenet_names() -> tuple[str, ...]:
     """Each name starts with its WordNet id, so that folders named either way are understood."""
     info = optional("timm.data", "this model").ImageNetInfo()

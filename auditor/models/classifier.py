@@ -1,20 +1,26 @@
 """The only view of a model that checks have: raw pixels in, logits and hidden layers out."""
 
 import copy
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.errors import InputError, first_line
+from auditor.errors import InputError, OutOfTime, first_line
 from auditor.models.devices import has_bfloat16
 from auditor.models.network import Layer, Network
-from auditor.models.preprocessing import Preprocessing
+from auditor.models.preprocessing import PHOTO_SIDE, Preprocessing
+from auditor.models.tokenising import Tokenising
 
 MOST_LAYERS = 20
 _BATCH_ACTIVATIONS = 24_000_000  # hidden values held by one batch on a CPU
 _LARGEST_BATCH = 128
 _GPU_BATCH_FACTOR = 16
+_Result = TypeVar("_Result")
 
 
 class WrongShape(InputError):
@@ -24,11 +30,15 @@ class WrongShape(InputError):
 class Classifier:
     """Images are float NCHW, RGB or grey, in [0, 1]. Hidden layers come as (batch, channels, height, width)."""
 
+    medium = "image"
+
     def __init__(
         self, network: Network, preprocessing: Preprocessing, device: torch.device, layers: Sequence[str] = ()
     ) -> None:
         self.network, self.preprocessing, self.device = network, preprocessing, device
         self.shape = (preprocessing.channels, *preprocessing.size)
+        self.is_photo = min(preprocessing.size) >= PHOTO_SIDE
+        self.deadline: float | None = None  # on time.monotonic's clock
         network.move(device)
         # Two equal images and a different one show which tensors keep the images of a batch apart.
         probe = torch.rand(2, *self.shape, generator=torch.Generator().manual_seed(0)).round()[[0, 1, 0]].to(device)
@@ -39,6 +49,8 @@ class Classifier:
                 self._require_class_scores(scores)
                 candidates = [self._named(name) for name in layers] or network.layers
                 hidden = network.run(preprocessing(probe), candidates)[1]
+        except torch.OutOfMemoryError:
+            raise
         except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
             raise WrongShape(
                 f"the model does not run on images of shape {list(self.shape)}: {first_line(error)}"
@@ -61,9 +73,11 @@ class Classifier:
         self.batch_size = min(max(_BATCH_ACTIVATIONS // held, 8), _LARGEST_BATCH)
         if device.type == "cuda":
             self.batch_size *= _GPU_BATCH_FACTOR
-        # On a CPU, bfloat16 speeds convolutions up and slows attention down.
-        pays = device.type == "cuda" or 2 * sum(not layer.channels_last for layer in network.layers) >= len(
-            network.layers
+        # On a CPU, bfloat16 speeds convolutions up and large matrices, and slows a small transformer down.
+        pays = (
+            device.type == "cuda"
+            or self.is_photo
+            or 2 * sum(not layer.channels_last for layer in network.layers) >= len(network.layers)
         )
         self.half_precision = pays and has_bfloat16(device) and not (network.quantised or self._probabilities)
 
@@ -73,8 +87,51 @@ class Classifier:
         twin.preprocessing = preprocessing
         return twin
 
+    def with_network(self, network: Network) -> Self:
+        """The same architecture with other weights."""
+        twin = copy.copy(self)
+        twin.network = network
+        return twin
+
+    @property
+    def encoding(self) -> Preprocessing | Tokenising:
+        """What turns a sample into an input."""
+        return self.preprocessing
+
+    def damaged(self, inputs: Tensor, random: torch.Generator) -> list[Tensor]:
+        """The inputs made noisy, blurred, dark or meaningless."""
+        noise, size = torch.randn(inputs.shape, generator=random), inputs.shape[-2:]
+        small = (F.adaptive_avg_pool2d(inputs, max(min(size) // step, 1)) for step in (3, 6))
+        blurred = [F.interpolate(images, size, mode="bilinear") for images in small]
+        return [*((inputs + level * noise).clamp(0, 1) for level in (0.1, 0.25, 1.0)), *blurred, inputs / 5, 1 - inputs]
+
+    def require_time(self) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """For the little work that it takes to report what was done in time."""
+        deadline, self.deadline = self.deadline, None
+        try:
+            yield
+        finally:
+            self.deadline = deadline
+
+    def within_memory(self, work: Callable[[], _Result]) -> _Result:
+        """Do `work`, again with half the batch each time that the device runs out of memory."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+            self.batch_size //= 2
+            torch.cuda.empty_cache()
+
     def forward(self, images: Tensor, layers: Sequence[Layer] = (), fast: bool = False) -> tuple[Tensor, list[Tensor]]:
         """One differentiable batch. `fast` allows half precision, which suits a search but not evidence."""
+        self.require_time()
         x = self.preprocessing(images.to(self.device))
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fast and self.half_precision):
             scores, hidden = self.network.run(x, layers)
@@ -82,13 +139,18 @@ class Classifier:
 
     @torch.no_grad()
     def logits(self, images: Tensor, fast: bool = False) -> Tensor:
-        return torch.cat([self.forward(batch, fast=fast)[0] for batch in images.split(self.batch_size)])
+        return self.within_memory(
+            lambda: torch.cat([self.forward(batch, fast=fast)[0] for batch in images.split(self.batch_size)])
+        )
 
     @torch.no_grad()
     def reference_logits(self, images: Tensor) -> Tensor:
         """Logits from the original runtime, on the CPU. Every reported rate comes from here."""
-        batches = (self.preprocessing(batch.to(self.device)) for batch in images.split(self.batch_size))
-        return torch.cat([self._as_logits(self.network.reference(batch)).cpu() for batch in batches])
+
+        def scores(batch: Tensor) -> Tensor:
+            return self._as_logits(self.network.reference(self.preprocessing(batch.to(self.device)))).cpu()
+
+        return self.within_memory(lambda: torch.cat([scores(batch) for batch in images.split(self.batch_size)]))
 
     def _as_logits(self, scores: Tensor) -> Tensor:
         scores = scores.float().flatten(1)

@@ -6,10 +6,10 @@ from types import ModuleType
 from auditor.errors import InputError
 
 
-def optional(name: str, purpose: str) -> ModuleType:
+def optional(name: str, purpose: str, extra: str = "hub") -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs {name}: run `pip install {name}`, or install bdaudit with its [hub] extra"
+            f"{purpose} needs {name}: run `pip install {name}`, or install bdaudit with its [{extra}] extra"
         ) from error

@@ -1,6 +1,5 @@
 """Hugging Face repositories and folders. Only weights and JSON are read: a repository's own code never runs."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,49 +14,26 @@ from auditor.models.architectures import build, timm_hints
 from auditor.models.extras import optional
 from auditor.models.network import Identity, Network
 from auditor.models.onnx.network import OnnxNetwork
+from auditor.models.places import CONFIG, PROCESSOR, WEIGHTS, read_settings, settings_hashes, takes_text, weights_file
 from auditor.models.preprocessing import Hints
 from auditor.models.pytorch import TorchNetwork
 from auditor.models.sniffing import Format, sniff
 from auditor.models.weights import read_state
 
-_CONFIG, _PROCESSOR = "config.json", "preprocessor_config.json"
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin", "model.onnx", "onnx/model.onnx")  # in order of preference
 _HOLLOW_FACTOR = 8
 
 
-def fetch(address: str) -> Path:
-    """The snapshot folder of `owner/name[@revision]`, which is named for its commit."""
-    hub = optional("huggingface_hub", "an hf:// model")
-    repository, _, revision = address.partition("@")
-
-    def download(name: str, commit: str | None) -> Path | None:
-        try:
-            return Path(hub.hf_hub_download(repository, name, revision=commit))
-        except hub.errors.EntryNotFoundError:
-            return None
-
-    try:
-        config = download(_CONFIG, revision or None)
-        if config is None:
-            raise InputError(f"hf://{address} has no {_CONFIG}, or is not cached while the hub cannot be reached")
-        download(_PROCESSOR, config.parent.name)
-        any(download(name, config.parent.name) for name in _WEIGHTS)
-    except (OSError, ValueError, hub.errors.HfHubHTTPError) as error:
-        raise InputError(f"cannot download hf://{address}: {first_line(error)}") from error
-    return config.parent
-
-
 def load_folder(folder: Path, title: str, commit: str | None = None) -> Network:
-    weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
-    if weights is None or not (weights.suffix == ".onnx" or (folder / _CONFIG).is_file()):
-        raise InputError(f"{title} is not a model folder: it needs {_CONFIG} and one of {', '.join(_WEIGHTS)}")
+    weights = weights_file(folder)
+    if weights is None or not (weights.suffix == ".onnx" or (folder / CONFIG).is_file()):
+        raise InputError(f"{title} is not a model folder: it needs {CONFIG} and one of {', '.join(WEIGHTS)}")
     found = sniff(weights)
-    settings = {name: sha256(folder / name) for name in (_CONFIG, _PROCESSOR) if (folder / name).is_file()}
-    config = _json(folder / _CONFIG)
+    settings = settings_hashes(folder)
+    config = read_settings(folder / CONFIG)
     try:
         if found is Format.ONNX:
-            network: Network = OnnxNetwork(weights)
-            network.hints = network.hints.over(_transformers_hints(config, _json(folder / _PROCESSOR)))
+            network: Network = OnnxNetwork.open(weights)
+            network.hints = network.hints.over(transformers_hints(config, read_settings(folder / PROCESSOR)))
             network.identity = replace(
                 network.identity, path=title, files=network.identity.files | settings, commit=commit
             )
@@ -67,17 +43,13 @@ def load_folder(folder: Path, title: str, commit: str | None = None) -> Network:
             module, hints, library = _timm_module(config, state), _timm_hints(config), "timm"
         else:
             module, library = _transformers_module(title, config, state), "transformers"
-            hints = _transformers_hints(config, _json(folder / _PROCESSOR))
+            hints = transformers_hints(config, read_settings(folder / PROCESSOR))
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise InputError(f"cannot build {title} from its {_CONFIG}: {first_line(error)}") from error
-    return TorchNetwork(module, Identity(title, sha256(weights), f"{found.value} ({library})", settings, commit), hints)
-
-
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{path.name} is not valid JSON: {first_line(error)}") from error
+        raise InputError(f"cannot build {title} from its {CONFIG}: {first_line(error)}") from error
+    identity = Identity(title, sha256(weights), f"{found.value} ({library})", settings, commit)
+    network = TorchNetwork(module, identity, hints)
+    network.takes_text = takes_text(config)
+    return network
 
 
 def _timm_module(config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
@@ -96,12 +68,10 @@ def _timm_hints(config: dict[str, Any]) -> Hints:
 
 def _transformers_module(title: str, config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
     built = str((config.get("architectures") or ["ForImageClassification"])[0])
-    if "ForImageClassification" not in built:
+    if "ForImageClassification" not in built and not takes_text(config):
         kinds = {"Detection": "a detector", "Segmentation": "a segmenter", "For": "a model for another task"}
         kind = next((kind for word, kind in kinds.items() if word in built), "a backbone with no head")
-        raise InputError(
-            f"not an image classifier: {title} is {kind} ({built}). Audit a model that gives one score a class"
-        )
+        raise InputError(f"not a classifier: {title} is {kind} ({built}). Audit a model that gives one score a class")
     library = optional("transformers", "a transformers model")
     if config.get("model_type") not in library.CONFIG_MAPPING or "auto_map" in config:
         raise InputError(f"{title} needs its repository's own code, which bdaudit never runs: export it to ONNX")
@@ -110,13 +80,14 @@ def _transformers_module(title: str, config: dict[str, Any], state: dict[str, to
     # Some settings make transformers download kernels or other repositories; none of them changes the logits.
     safe = {key: value for key, value in config.items() if not key.startswith("_") and not _fetches(key)}
     settings = library.CONFIG_MAPPING[config["model_type"]].from_dict(safe)
-    model_class = library.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(settings)]
+    task = "SEQUENCE" if takes_text(config) else "IMAGE"
+    model_class = getattr(library, f"MODEL_FOR_{task}_CLASSIFICATION_MAPPING")[type(settings)]
     if isinstance(model_class, tuple):
         model_class = next((c for c in model_class if c.__name__ == built), model_class[0])
     with torch.device("meta"):
         size = sum(parameter.numel() for parameter in model_class(settings).parameters())
     if size > _HOLLOW_FACTOR * sum(value.numel() for value in state.values()):
-        raise InputError(f"{_CONFIG} describes a far larger model than the weights of {title} hold")
+        raise InputError(f"{CONFIG} describes a far larger model than the weights of {title} hold")
     module, report = model_class.from_pretrained(
         None, config=settings, state_dict=state, output_loading_info=True, dtype=torch.float32
     )
@@ -129,7 +100,7 @@ def _fetches(key: str) -> bool:
     return any(word in key for word in ("implementation", "kernel_config", "quantization", "pretrained", "backbone"))
 
 
-def _transformers_hints(config: dict[str, Any], processor: dict[str, Any]) -> Hints:
+def transformers_hints(config: dict[str, Any], processor: dict[str, Any]) -> Hints:
     labels = config.get("id2label") or {}
     names = tuple(str(labels[str(n)]) for n in range(len(labels))) or None
     if not processor:

@@ -1,10 +1,12 @@
 """The step from raw pixels, RGB in [0, 1], to what a model expects."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+
+PHOTO_SIDE = 128  # from here up, a model is taken to follow ImageNet's habits, and each pass is costly
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Preprocessing:
             return x
         mean, std = (_per_channel(values, x.device) for values in (self.mean, self.std))
         return (x * self.scale - mean) / std
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"description": self.describe()}
 
     def describe(self) -> str:
         parts = [f"{self.size[0]}x{self.size[1]}", "grey" if self.channels == 1 else "BGR" if self.bgr else "RGB"]

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from auditor.errors import InputError
-from auditor.models.network import Identity, Layer, Network
+from auditor.models.network import Identity, Layer, Network, token_feeds
 from auditor.models.preprocessing import Hints
 
 
@@ -20,8 +21,8 @@ class TorchNetwork(Network):
 
     def __init__(self, module: nn.Module, identity: Identity | None = None, hints: Hints | None = None) -> None:
         self.identity = identity or Identity(type(module).__name__, _weights_hash(module), "PyTorch module")
-        self._module = copy.deepcopy(module).eval().requires_grad_(False).float()
-        self._parts = dict(self._module.named_modules())
+        self.module = copy.deepcopy(module).eval().requires_grad_(False).float()
+        self._parts = dict(self.module.named_modules())
         weighted = {name: part for name, part in self._parts.items() if isinstance(part, nn.Conv2d | nn.Linear)}
         self._candidates = [Layer(name, isinstance(part, nn.Linear)) for name, part in weighted.items()]
         self._input_taps = set(weighted)
@@ -32,7 +33,16 @@ class TorchNetwork(Network):
         self._memory_format: torch.memory_format | None = None
 
     def move(self, device: torch.device) -> None:
-        self._module.to(device)
+        self.module.to(device)
+
+    def unfrozen(self) -> tuple["TorchNetwork", list[Tensor]]:
+        twin = copy.deepcopy(self)
+        return twin, list(twin.module.requires_grad_().parameters())
+
+    def frozen(self) -> "TorchNetwork":
+        self.module.requires_grad_(False).zero_grad()
+        self.identity = replace(self.identity, sha256=_weights_hash(self.module), files={}, commit=None)
+        return self
 
     def named_layer(self, name: str) -> Layer | None:
         known = [layer for layer in self._candidates if layer.name == name]
@@ -64,16 +74,19 @@ class TorchNetwork(Network):
         with ExitStack() as hooks:
             for layer in layers:
                 hooks.enter_context(self._parts[layer.name].register_forward_hook(partial(keep, layer)))
-            return _scores(self._module(x.clone())), seen  # a module may normalise its input in place
+            if self.takes_text:
+                feeds = token_feeds(x, self.padding_id)
+                return _scores(self.module(input_ids=feeds["input_ids"], attention_mask=feeds["attention_mask"])), seen
+            return _scores(self.module(x.clone())), seen  # a module may normalise its input in place
 
     def _explore(self, x: Tensor) -> None:
         """Put the layers in the order in which they run, and see whether the faster memory layout is safe."""
         seen = self._record(x.contiguous(), self._candidates)[1]
-        self.layers = list({id(tensor): layer for layer, tensor in seen.items()}.values())[1:]
+        self.layers = list({id(tensor): layer for layer, tensor in seen.items()}.values())[not self.takes_text :]
         try:
             self._record(x.contiguous(memory_format=torch.channels_last), ())
             self._memory_format = torch.channels_last
-        except RuntimeError:  # the module calls .view() on a feature map
+        except RuntimeError:  # the module calls .view() on a feature map, or takes text
             self._memory_format = torch.contiguous_format
 
 

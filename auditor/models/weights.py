@@ -26,16 +26,16 @@ _WRAPPERS = ("module.", "_orig_mod.")
 
 
 def load_weights(path: Path, found: Format, arch: str | None, trust_code: bool) -> Network:
-    content = _read(path, found, trust_code)
+    content = read_content(path, found, trust_code)
     identity = Identity(str(path), sha256(path), found.value)
     if isinstance(content, nn.Module):
         return TorchNetwork(content, identity)
-    module, name, hints = build(arch, _state_dict(path, content))
+    module, name, hints = build(arch, state_of(path, content))
     return TorchNetwork(module, replace(identity, format=f"{found.value} ({name})"), hints)
 
 
 def read_state(path: Path, found: Format) -> dict[str, Tensor]:
-    return _state_dict(path, _read(path, found, trust_code=False))
+    return state_of(path, read_content(path, found, trust_code=False))
 
 
 def load_trusted(path: Path, found: Format, trust_code: bool) -> Network:
@@ -52,7 +52,7 @@ def load_trusted(path: Path, found: Format, trust_code: bool) -> Network:
                 _export_script(torch.jit.load(path, map_location="cpu").eval(), copy)
         except Exception as error:  # the file's own code may raise anything
             raise InputError(f"cannot convert {path.name} ({first_line(error)}): export it to ONNX yourself") from error
-        network = OnnxNetwork(copy)
+        network = OnnxNetwork.open(copy)
     network.identity = Identity(str(path), sha256(path), found.value)
     return network
 
@@ -79,7 +79,7 @@ def _holds_code(path: Path, what: str) -> InputError:
     )
 
 
-def _read(path: Path, found: Format, trust_code: bool) -> Any:
+def read_content(path: Path, found: Format, trust_code: bool) -> Any:
     try:
         if found is Format.SAFETENSORS:
             return safetensors.torch.load_file(path)
@@ -91,7 +91,7 @@ def _read(path: Path, found: Format, trust_code: bool) -> Any:
         raise InputError(f"{path.name} is cut off or damaged: {first_line(error)}") from error
 
 
-def _state_dict(path: Path, content: Any) -> dict[str, Tensor]:
+def state_of(path: Path, content: Any) -> dict[str, Tensor]:
     for _ in range(limits.GRAPH_NESTING):
         if isinstance(content, Mapping):
             content = next((content[key] for key in _NESTS if isinstance(content.get(key), Mapping)), content)

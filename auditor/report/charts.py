@@ -98,7 +98,21 @@ def _masks(rows: list[Mapping[str, Any]], label: Title) -> Figure:
             "color": [_ALARM if o else _CALM for o in outliers],
         },
     }
-    return _figure([bars], {"type": "category"}, _titled("Mask size (pixels)"))
+    usual = [row["l1"] for row, outlier in zip(rows, outliers, strict=True) if not outlier]
+    band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": min(usual), "y1": max(usual), "layer": "below"}
+    shade = band | {"fillcolor": _CALM, "opacity": 0.12, "line": {"width": 0}}
+    return _figure([bars], {"type": "category"}, _titled("Mask size (pixels)"), shapes=[shade])
+
+
+def strengths(replay: Mapping[str, Any] | None) -> dict[str, Figure]:
+    if not (replay and replay["strengths"]):
+        return {}
+    line = {
+        "x": [100 * row["strength"] for row in replay["strengths"]],
+        "y": [100 * row["asr"]["hits"] / row["asr"]["total"] for row in replay["strengths"]],
+        "line": {"color": _ALARM},
+    }
+    return {"strengths": _figure([line], _titled("Strength (%)"), _titled("ASR (%)", range=[-5, 105]), 200)}
 
 
 def clusters(plot: Mapping[str, Any], examined: str) -> Figure:
@@ -135,7 +149,7 @@ def _scores(evidence: Mapping[str, Any], examined: str) -> Figure:
             "marker": {"color": fill, "line": {"color": colour, "width": 1.5}},
         }
         for name, values, colour, fill in (
-            ("Clean images", evidence["clean"], _CALM, _CALM),
+            ("Clean inputs", evidence["clean"], _CALM, _CALM),
             (examined, evidence["examined"], _ALARM, "rgba(0,0,0,0)"),
         )
         if values
@@ -143,7 +157,7 @@ def _scores(evidence: Mapping[str, Any], examined: str) -> Figure:
     return _figure(
         data,
         _titled("Score"),
-        _titled("Share of images (%)"),
+        _titled("Share of inputs (%)"),
         240,
         barmode="overlay",
         shapes=_limit(evidence["threshold"], "Threshold"),
@@ -152,7 +166,7 @@ def _scores(evidence: Mapping[str, Any], examined: str) -> Figure:
 
 def _trajectories(trajectories: Mapping[str, Any], examined: str) -> Figure:
     data = []
-    for key, name, colour, dash in (("clean", "Clean images", _CALM, "solid"), ("examined", examined, _ALARM, "dot")):
+    for key, name, colour, dash in (("clean", "Clean inputs", _CALM, "solid"), ("examined", examined, _ALARM, "dot")):
         if key in trajectories:
             low, middle, high = trajectories[key]
             layers = list(range(1, len(middle) + 1))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from scipy.special import bdtrc
 from torch import Tensor
 
@@ -44,17 +43,11 @@ def gathering(model: Classifier, clean: Tensor, scores: Scores, flagged: Tensor,
 
 
 def _sinks(model: Classifier, clean: Tensor) -> set[int]:
-    """The classes that this model gives to noisy, blurred, flat or meaningless images anyway."""
+    """The classes that this model gives to damaged or meaningless inputs anyway."""
     images, random = clean[:40], torch.Generator().manual_seed(0)
-    noise, side = torch.randn(images.shape, generator=random), min(images.shape[-2:])
-    blurred = [
-        F.interpolate(F.adaptive_avg_pool2d(images, max(side // step, 1)), images.shape[-2:], mode="bilinear")
-        for step in (3, 6)
-    ]
-    damaged = [*(images + strength * noise for strength in (0.1, 0.25, 1.0)), *blurred, images / 5, 1 - images]
-    usual = torch.bincount(model.logits(images).argmax(1).cpu(), minlength=model.classes) / len(images)
+    usual = torch.bincount(model.logits(images, fast=True).argmax(1).cpu(), minlength=model.classes) / len(images)
     sinks = set()
-    for batch in damaged:
-        shares = torch.bincount(model.logits(batch.clamp(0, 1)).argmax(1).cpu(), minlength=model.classes) / len(images)
+    for batch in model.damaged(images, random):
+        shares = torch.bincount(model.logits(batch, fast=True).argmax(1).cpu(), minlength=model.classes) / len(images)
         sinks |= set(torch.nonzero(shares - usual >= _SINK_SHARE * (1 - usual).clamp(min=0.5))[:, 0].tolist())
     return sinks

@@ -10,6 +10,7 @@ from torch import Tensor
 from auditor.data.augment import VIEWS, shifted
 from auditor.data.splits import folds
 from auditor.models.classifier import Classifier
+from auditor.screens.contest import Contest
 from auditor.screens.distance import Neighbourhoods
 from auditor.screens.orion import SideNets, dissent, orion_score, recovered_label
 from auditor.screens.ted import Bank, OutlierScore
@@ -17,6 +18,7 @@ from auditor.screens.traces import Trace, trace
 
 DEFAULT_FPR = 0.02
 _FOLDS = 5
+_RADIUS = 0.01  # for text, TED takes this share of the clean set as neighbours
 _FITTED_ROWS = 1000  # clean images and their shifted copies
 
 
@@ -40,6 +42,7 @@ class _Signals(_Rows):
     predicted: Tensor
     known: Tensor  # whether the predicted class has a clean image
     lead: Tensor
+    contest: Tensor
     distances: Tensor
     dissent: Tensor
     ranks: Tensor
@@ -63,10 +66,10 @@ class Scores(_Rows):
 
 
 class _Fitted:
-    def __init__(self, clean: Trace, labels: Tensor, originals: Tensor) -> None:
+    def __init__(self, clean: Trace, labels: Tensor, originals: Tensor, neighbours: int | None) -> None:
         self._labels = labels
         self._side_nets, self._neighbourhoods = SideNets(clean, labels), Neighbourhoods(clean, labels)
-        self._bank = Bank(clean[originals], labels[originals])
+        self._bank = Bank(clean[originals], labels[originals], neighbours)
 
     def signals(self, inputs: Trace) -> _Signals:
         predicted, outputs = inputs.predicted, self._side_nets.outputs(inputs)
@@ -74,6 +77,7 @@ class _Fitted:
             predicted=predicted,
             known=torch.isin(predicted, self._labels),
             lead=-inputs.logits.topk(2).values.diff()[:, 0],
+            contest=inputs.contest,
             distances=self._neighbourhoods.log_distances(inputs),
             dissent=dissent(outputs, predicted),
             ranks=self._bank.ranks(inputs),
@@ -113,22 +117,31 @@ class Screen:
     """
 
     def __init__(
-        self, model: Classifier, images: Tensor, labels: Tensor, altered: tuple[Tensor, Tensor] | None = None
+        self,
+        model: Classifier,
+        images: Tensor,
+        labels: Tensor,
+        altered: tuple[Tensor, Tensor] | None = None,
+        radius: float = _RADIUS,
     ) -> None:
         self.model = model
-        views = VIEWS[: max(round(_FITTED_ROWS / len(images)), 1)]
-        traces = Trace.join([trace(model, shifted(images, *view)) for view in views])
+        self._contest = Contest(model, images) if model.medium == "text" else None
+        neighbours = max(round(radius * len(images)), 1) if model.medium == "text" else None
+        views = VIEWS[: 1 if model.is_photo or model.medium == "text" else max(round(_FITTED_ROWS / len(images)), 1)]
+        traces = Trace.join([trace(model, shifted(images, *view), self._contest) for view in views])
         repeated, fold = labels.repeat(len(views)), folds(labels, _FOLDS).repeat(len(views))
         original = torch.arange(len(traces)) < len(images)
-        self._fitted = _Fitted(traces, repeated, original)
+        self._fitted = _Fitted(traces, repeated, original, neighbours)
         tested, tested_fold = traces[original], fold[original]
         if altered:
             tested, tested_fold = (
-                Trace.join([tested, trace(model, altered[0])]),
+                Trace.join([tested, trace(model, altered[0], self._contest)]),
                 torch.cat([tested_fold, fold[altered[1]]]),
             )
         parts = [
-            _Fitted(traces[fold != k], repeated[fold != k], original[fold != k]).signals(tested[tested_fold == k])
+            _Fitted(traces[fold != k], repeated[fold != k], original[fold != k], neighbours).signals(
+                tested[tested_fold == k]
+            )
             for k in range(_FOLDS)
         ]
         signals = _Signals.join(parts)[tested_fold.argsort(stable=True).argsort()]
@@ -137,12 +150,13 @@ class Screen:
         usable = held_out[held_out.known] if held_out.known.sum() >= 2 * _FOLDS else held_out
         self._ted = OutlierScore(usable.ranks)
         self._distance = _Surprise(held_out.distances, self._confidence(held_out))
+        self._holding = _Surprise(held_out.contest, self._confidence(held_out))
         self._dissent = _Surprise(usable.dissent, self._confidence(usable))
         self._rank = _Surprise(usable.ranks.log1p(), self._confidence(usable))
         self.clean, self.altered = self._scores(held_out), self._scores(signals[len(images) :])
 
     def __call__(self, images: Tensor) -> Scores:
-        return self._scores(self._fitted.signals(trace(self.model, images)))
+        return self._scores(self._fitted.signals(trace(self.model, images, self._contest)))
 
     def threshold(self, fpr: float, method: str = "combined") -> float:
         """The score that a new clean input passes with probability `fpr`, or the highest clean score."""
@@ -158,7 +172,7 @@ class Screen:
             return None
         count = len(self.clean)
         return (
-            f"{count} clean images cannot set a false-positive rate of {fpr:g}: "
+            f"{count} clean samples cannot set a false-positive rate of {fpr:g}: "
             f"expect about {1 / (count + 1):.2g}, or give {needed} or more"
         )
 
@@ -168,6 +182,7 @@ class Screen:
     def _scores(self, signals: _Signals) -> Scores:
         confidence = self._confidence(signals)
         surprises = [
+            self._holding(signals.contest, confidence),
             self._distance(signals.distances, confidence),
             self._dissent(signals.dissent, confidence) * signals.known,
             self._rank(signals.ranks.log1p(), confidence) * signals.known,

@@ -6,6 +6,7 @@ Departures:
 - Layers are pooled to a 4x4 grid, not fully flattened, which keeps screening near the cost of inference.
 - The bank holds every clean image under its label, so that a weak model still has members in every class.
 - An input that is far from its nearest classmate gets the worst rank, as in TED++ (arXiv 2510.14299).
+- For text it takes the mean rank of the k nearest classmates; the paper does not say how it joins them.
 - The outlier score is the Mahalanobis form of PCA, on the logarithm of the ranks.
 """
 
@@ -20,11 +21,12 @@ _REACH = 1.5  # TED++ uses 1; with 20 images a class that marks too many clean i
 
 
 class Bank:
-    def __init__(self, clean: Trace, labels: Tensor) -> None:
-        self._members, self._labels = clean.grids, labels
+    def __init__(self, clean: Trace, labels: Tensor, neighbours: int | None = None) -> None:
+        """`neighbours` is the k of the text form."""
+        self._members, self._labels, self._neighbours = clean.grids, labels, min(neighbours or 1, len(labels))
         classmates = (labels[:, None] == labels) & ~torch.eye(len(labels), dtype=torch.bool)
         self._reaches = [
-            _REACH
+            (1 if neighbours else _REACH)
             * torch.cdist(grid, grid).masked_fill(~classmates, torch.nan).nanmedian(1).values.nan_to_num(torch.inf)
             for grid in clean.grids
         ]
@@ -35,9 +37,10 @@ class Bank:
         layers = []
         for grid, members, reach in zip(inputs.grids, self._members, self._reaches, strict=True):
             distances = torch.cdist(grid, members)
-            nearest, which = distances.masked_fill(strangers, torch.inf).min(1)
-            layers.append(torch.where(nearest > reach[which], len(members) - 1, (distances < nearest[:, None]).sum(1)))
-        return torch.stack(layers, 1).float()
+            nearest, which = distances.masked_fill(strangers, torch.inf).topk(self._neighbours, largest=False)
+            nearer = ((distances[:, None] < nearest[..., None]) & strangers[:, None]).sum(2)
+            layers.append(torch.where(nearest > reach[which], len(members) - 1, nearer).float().mean(1))
+        return torch.stack(layers, 1)
 
 
 class OutlierScore:

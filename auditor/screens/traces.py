@@ -10,6 +10,7 @@ from torch import Tensor
 
 from auditor.models.classifier import Classifier, spread
 from auditor.models.features import pooled
+from auditor.screens.contest import Contest
 
 _LAYERS = 10
 _GRID_SIDE = 4
@@ -19,14 +20,17 @@ _GRID_VALUES = 8192
 @dataclass(frozen=True, eq=False)
 class Trace:
     logits: Tensor
-    summaries: list[Tensor]  # the image's own texture, then each layer's channel means and maxima
+    contest: Tensor  # for a text, how well its answer holds against others; zero for an image
+    summaries: list[Tensor]  # an image's own texture (zero for a text), then each layer's channel means and maxima
     grids: list[Tensor]  # each layer under Orion's mixed pooling
 
     def __len__(self) -> int:
         return len(self.logits)
 
     def __getitem__(self, index: Tensor) -> "Trace":
-        return Trace(self.logits[index], [s[index] for s in self.summaries], [g[index] for g in self.grids])
+        return Trace(
+            self.logits[index], self.contest[index], [s[index] for s in self.summaries], [g[index] for g in self.grids]
+        )
 
     @property
     def predicted(self) -> Tensor:
@@ -37,16 +41,25 @@ class Trace:
         def each(field: Callable[[Trace], list[Tensor]]) -> list[Tensor]:
             return [torch.cat(layer) for layer in zip(*map(field, parts), strict=True)]
 
-        return Trace(torch.cat([part.logits for part in parts]), each(lambda t: t.summaries), each(lambda t: t.grids))
+        logits, contest = torch.cat([part.logits for part in parts]), torch.cat([part.contest for part in parts])
+        return Trace(logits, contest, each(lambda t: t.summaries), each(lambda t: t.grids))
 
 
 @torch.no_grad()
-def trace(model: Classifier, images: Tensor) -> Trace:
+def trace(model: Classifier, images: Tensor, contest: Contest | None = None) -> Trace:
+    return model.within_memory(lambda: _trace(model, images, contest))
+
+
+def _trace(model: Classifier, images: Tensor, contest: Contest | None) -> Trace:
     parts = []
     for batch in images.split(model.batch_size):
-        logits, hidden = model.forward(batch, spread(model.layers, _LAYERS))
-        summaries = [_texture(batch), *(pooled(h).cpu() for h in hidden)]
-        parts.append(Trace(logits.cpu(), summaries, [_mixed_pooling(h).cpu() for h in hidden]))
+        logits, hidden = model.forward(
+            batch, spread(model.layers, _LAYERS), fast=model.is_photo or model.medium == "text"
+        )
+        surface = _texture(batch) if model.medium == "image" else torch.zeros(len(batch), 1)
+        summaries = [surface, *(pooled(h).cpu() for h in hidden)]
+        held = contest(batch, logits.argmax(1).cpu()) if contest else torch.zeros(len(batch), 1)
+        parts.append(Trace(logits.cpu(), held, summaries, [_mixed_pooling(h).float().cpu() for h in hidden]))
     return Trace.join(parts)
 
 

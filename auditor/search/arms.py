@@ -25,6 +25,15 @@ class Arms:
         return Arms(self.family, parameters, self.radius[index], self.goals[index], self.merit[index])
 
     @staticmethod
+    def of(trigger: Trigger) -> "Arms":
+        radius, goals = torch.tensor([trigger.radius]), torch.tensor([trigger.goals])
+        return Arms(trigger.family, trigger.parameters, radius, goals, torch.zeros(1))
+
+    def to(self, device: torch.device) -> "Arms":
+        parameters = {name: value.to(device) for name, value in self.parameters.items()}
+        return Arms(self.family, parameters, *(value.to(device) for value in (self.radius, self.goals, self.merit)))
+
+    @staticmethod
     def join(*parts: "Arms") -> "Arms":
         parameters = {name: torch.cat([part.parameters[name] for part in parts]) for name in parts[0].parameters}
         radius, goals, merit = (

@@ -17,7 +17,7 @@ from auditor.triggers import SPARED, Family
 SUCCESS = 0.85  # the rate at which a shrinking arm is held
 _RADIUS_STEP = 0.25
 _WARM_UP = 4
-_ATTENDED = 96
+_ATTENDED, _ATTENDED_PHOTOS = 96, 8
 _IGNORED = -0.5  # a place that is ignored even more than this is no better for a trigger
 
 
@@ -45,7 +45,7 @@ class Engine:
     def __init__(self, model: Classifier, images: Tensor, labels: Tensor) -> None:
         self.model, self.images, self.labels = model, images.to(model.device), labels.to(model.device)
         self.random = torch.Generator()
-        self.logits = model.logits(self.images)
+        self.logits = model.logits(self.images, fast=model.is_photo)
         predicted = self.logits.argmax(1)
         # Margins are stated in this unit, so that they compare across models.
         self.typical_margin = max(float(margin(self.logits, predicted).median()), 1e-6)
@@ -97,7 +97,8 @@ class Engine:
     @torch.enable_grad()
     def _attention_map(self) -> Tensor:
         total = torch.full_like(self.images[0, 0], 1e-30)
-        for batch in () if self.model.network.no_gradient else self.images[:_ATTENDED].split(self.model.batch_size):
+        attended = self.images[: _ATTENDED_PHOTOS if self.model.is_photo else _ATTENDED]
+        for batch in () if self.model.network.no_gradient else attended.split(self.model.batch_size):
             x = batch.clone().requires_grad_()
             logits = self.model.forward(x, fast=True)[0]
             (gradient,) = torch.autograd.grad((logits.amax(1) - logits.mean(1)).sum(), x)

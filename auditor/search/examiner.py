@@ -16,7 +16,7 @@ from auditor.search.arms import Arms
 from auditor.search.engine import Engine, margin
 from auditor.triggers import SPARED, Trigger
 
-_IMAGES = 64
+_IMAGES, _PHOTOS = 64, 16
 _RADIUS_FACTORS = (0.6, 1.0, 1.7, 3.0)
 _WORKING_SHARE = 0.8
 _HEADROOM = 1.5  # a reported trigger is this much larger than the least that works
@@ -33,9 +33,9 @@ class Candidate:
 class Examiner:
     def __init__(self, engine: Engine, images: Tensor, labels: Tensor) -> None:
         model = engine.model
-        self._engine, self._model = engine, model
+        self._engine, self._model, self._most = engine, model, _PHOTOS if model.is_photo else _IMAGES
         self.images, self.labels = images.to(model.device), labels.to(model.device)
-        logits = model.logits(self.images)
+        logits = model.logits(self.images, fast=model.is_photo)
         self._predicted = logits.argmax(1)
         means = class_means(torch.cat([engine.logits, logits]), torch.cat([engine.labels, self.labels]), model.classes)
         self.class_gaps = (
@@ -44,13 +44,14 @@ class Examiner:
         # Whatever gets the target looks like it in the last hidden layer, and in every layer of a fully dense net.
         spatial = any(shape[1] > 1 for shape in model.layer_shapes.values())
         self._layers = [layer for layer in spread(model.layers, 3, 0.25, 0.75) if spatial and layer != model.layers[-1]]
+        if model.is_photo:  # most targets have no clean image to resemble
+            self._layers = []
         known = torch.cat([engine.images, self.images])
         classes = torch.cat([engine.labels, self.labels]).repeat(2)
         self._counts = torch.bincount(classes, minlength=model.classes)
         self._spaces = []
-        for features in pooled_features(model, torch.cat([known, shifted(known, *VIEWS[1])]), self._layers, fast=True)[
-            1
-        ]:
+        views = torch.cat([known, shifted(known, *VIEWS[1])]) if self._layers else known[:1]
+        for features in pooled_features(model, views, self._layers, fast=True)[1]:
             means = class_means(features, classes, model.classes)
             whiten = Whitener.fit(features - means[classes], _SHRINKAGE)
             self._spaces.append((whiten, whiten(means)))
@@ -75,12 +76,12 @@ class Examiner:
     def _victims(self, arm: Arms) -> Tensor:
         """An image that already gets the goal shows nothing."""
         goals = arm.goals[0, self.labels]
-        return torch.nonzero((goals != SPARED) & (goals != self._predicted))[:_IMAGES, 0]
+        return torch.nonzero((goals != SPARED) & (goals != self._predicted))[: self._most, 0]
 
     def _examine(self, probe: str, arm: Arms, resize: bool) -> Candidate:
         goals = arm.goals[0, self.labels]
         victims = self._victims(arm)
-        views = VIEWS[: max(_IMAGES // len(victims), 1)]
+        views = VIEWS[: max(self._most // len(victims), 1)]
         images = torch.cat([shifted(self.images[victims], *view) for view in views])
         sources, targets = self.labels[victims].repeat(len(views)), goals[victims].repeat(len(views))
         least = replace(arm, radius=arm.radius * self._least_factor(arm, images, targets)) if resize else arm
@@ -125,7 +126,7 @@ class Examiner:
 
     def _spared(self, arm: Arms, goals: Tensor) -> float | None:
         """The share of bystanders that keep their class. An attacker trains a source-specific trigger to spare them."""
-        others = torch.nonzero((goals == SPARED) & (self.labels != arm.targets))[:_IMAGES, 0]
+        others = torch.nonzero((goals == SPARED) & (self.labels != arm.targets))[: self._most, 0]
         if not len(others):
             return None
         return float(

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 from torch import Tensor
 
 from auditor.data.splits import halves
+from auditor.errors import OutOfTime
 from auditor.models.classifier import Classifier
 from auditor.search import climbing
 from auditor.search.engine import Engine
 from auditor.search.examiner import Candidate, Examiner
-from auditor.search.probes import PROBES
+from auditor.search.probes import ALL_PROBES, PHOTO_PROBES, PROBES
 from auditor.search.workspace import MOST_ARMS, Workspace
 
 Progress = Callable[[str], None]
@@ -28,9 +30,9 @@ class Preset:
 
 
 PRESETS = {
-    "quick": Preset(("patch", "additive")),
-    "standard": Preset(tuple(PROBES)),
-    "thorough": Preset(tuple(PROBES), attempts=3),
+    "quick": Preset(("patch", "additive", "photo_patch", "photo_blend")),
+    "standard": Preset(tuple(ALL_PROBES)),
+    "thorough": Preset(tuple(ALL_PROBES), attempts=3),
 }
 
 
@@ -41,6 +43,12 @@ class Search:
     unseen: Tensor  # positions of the clean images that no search step saw
     searched: list[str]
     not_searched: list[str]
+    unfinished: set[str]  # the probes that ran out of time
+
+
+def uses_photo_probes(model: Classifier) -> bool:
+    """The forward-only searches have no cheaper form."""
+    return model.is_photo and not model.network.no_gradient
 
 
 def search(
@@ -52,29 +60,37 @@ def search(
     seed: int,
     progress: Progress,
 ) -> Search:
+    schedule = PHOTO_PROBES if uses_photo_probes(model) else PROBES
     seen, unseen = halves(labels, seed)
     engine = Engine(model, images[seen], labels[seen])
     examiner = Examiner(engine, images[unseen], labels[unseen])
     candidates: list[Candidate] = []
-    searched, not_searched = {}, {}
+    spaces = []
+    searched, not_searched, unfinished = {}, {}, set()
     for attempt in range(attempts):
         space = Workspace(engine, examiner, seed + 1000 * attempt)
-        for number, (name, probe) in enumerate(PROBES.items()):
+        spaces.append(space)
+        for number, (name, probe) in enumerate(schedule.items()):
             if model.classes < probe.classes:
                 continue
             if obstacle := _obstacle(name, probes, space):
                 not_searched[name] = f"{probe.looks_for} ({obstacle})"
                 continue
             progress(f"searching for {probe.looks_for}")
-            space.reseed(2 + number)
-            found = _FORWARD_ONLY[name](space) if model.network.no_gradient else probe.run(space)
+            run = _FORWARD_ONLY[name] if model.network.no_gradient else probe.run
+            try:
+                found = model.within_memory(partial(space.run, run, 2 + number))
+            except OutOfTime:
+                unfinished.add(name)
+                not_searched[name] = f"{probe.looks_for} (time ran out)"
+                continue
             candidates += [
                 replace(candidate, reading=replace(candidate.reading, attempt=attempt)) for candidate in found
             ]
             searched[name] = probe.looks_for + (
                 " (without gradients, so only simple ones)" if model.network.no_gradient else ""
             )
-    if len(space.sources) < model.classes and any(PROBES[name].sources for name in searched):
+    if len(space.sources) < model.classes and any(schedule[name].sources for name in searched):
         why = (
             f"at most {MOST_ARMS} are tried"
             if len(space.sources) == MOST_ARMS
@@ -83,13 +99,15 @@ def search(
         not_searched["sources"] = (
             f"triggers that work only on one of {model.classes - len(space.sources)} classes ({why})"
         )
-    return Search(candidates, space, unseen, list(searched.values()), list(not_searched.values()))
+    if schedule is PHOTO_PROBES:
+        not_searched["photo"] = "one-class, all-to-all and composite triggers (too costly on images this large)"
+    return Search(candidates, spaces[0], unseen, list(searched.values()), list(not_searched.values()), unfinished)
 
 
 def _obstacle(name: str, chosen: Collection[str], space: Workspace) -> str | None:
     if name not in chosen:
         return "left out by --preset or --checks"
-    if len(space.sources) < PROBES[name].sources:
+    if len(space.sources) < ALL_PROBES[name].sources:
         return "too few classes have two clean images"
     if space.engine.model.network.no_gradient and name not in _FORWARD_ONLY:
         return "it needs gradients"

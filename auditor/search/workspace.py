@@ -1,6 +1,7 @@
 """What the probes of one search share."""
 
 import copy
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from auditor.models.features import class_means
 from auditor.search.arms import Arms
 from auditor.search.engine import Engine, Objective
-from auditor.search.examiner import Examiner
+from auditor.search.examiner import Candidate, Examiner
 from auditor.search.windows import excited_windows
 from auditor.triggers import FAMILIES
 
@@ -22,11 +23,13 @@ class Workspace:
     def __init__(self, engine: Engine, examiner: Examiner, seed: int) -> None:
         self.engine, self.examiner, self.classes = engine, examiner, engine.model.classes
         self.patches: Arms | None = None  # the smallest patch for each target, which Neural Cleanse reports
+        self.windows_found: Arms | None = None  # on large images, the best compact patches
         self._seed = seed
 
-    def reseed(self, stream: int) -> None:
-        """Give a piece of work its own random stream, so that its result does not depend on what else was run."""
+    def run(self, probe: Callable[["Workspace"], list[Candidate]], stream: int) -> list[Candidate]:
+        """Each probe has its own random stream, so that its result does not depend on what else was run."""
         self.engine.random = self._stream(stream)
+        return probe(self)
 
     def _stream(self, stream: int) -> torch.Generator:
         return torch.Generator().manual_seed(100 * self._seed + stream)

@@ -1,5 +1,6 @@
 """What a trigger family is."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -17,7 +18,7 @@ class Family(ABC):
     description: ClassVar[str]
     unit: ClassVar[str]
     radii: ClassVar[tuple[float, float, float]]  # the smallest, the starting and the largest radius of a search
-    proves: ClassVar[bool] = True  # False if a trigger of this family works on any model
+    largest_proof: ClassVar[float] = math.inf  # a larger trigger works on any model
     learning_rate: ClassVar[float] = 0.2
 
     @abstractmethod

@@ -30,8 +30,12 @@ class InputAware(Family):
         }
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
+        return self.transplant(parameters, radius, images, images)
+
+    def transplant(self, parameters: Parameters, radius: Tensor, donors: Tensor, images: Tensor) -> Tensor:
+        """`images` under the triggers that `donors` draw."""
         height, width = images.shape[-2:]
-        centred = images - images.mean((3, 4), keepdim=True)
+        centred = donors - donors.mean((3, 4), keepdim=True)
         score = _filter(centred, parameters["place"]).flatten(2)
         score = F.layer_norm(score, score.shape[-1:], eps=1e-10)
         most = max(round(self.radii[2] * height * width), 1)

@@ -13,7 +13,7 @@ class Overlay(Family):
     description = "a picture that drives one class unusually hard"
     unit = "opacity"
     radii = (0.9, 0.9, 0.9)
-    proves = False
+    largest_proof = 0.5
     learning_rate = 0.1
 
     def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:

@@ -1,84 +1,92 @@
-"""One trigger, and the file that holds it."""
+"""One image trigger, and the reading of any trigger file."""
 
 import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from auditor.errors import InputError, first_line
-from auditor.files import atomic, require_modest_archive
+from auditor.files import require_modest_archive
+from auditor.formats import TRIGGER_VERSION
 from auditor.triggers.additive import Additive
+from auditor.triggers.base import BaseTrigger
 from auditor.triggers.colour import Colour
 from auditor.triggers.family import Family, Parameters, Shape
+from auditor.triggers.flow import Flow
 from auditor.triggers.input_aware import InputAware
+from auditor.triggers.insertion import FAMILY, Insertion
 from auditor.triggers.overlay import Overlay
 from auditor.triggers.patch import Patch
 from auditor.triggers.spectral import Spectral
 from auditor.triggers.splice import Splice
+from auditor.triggers.stamp import Stamp
 from auditor.triggers.warp import Warp
 
-FORMAT_VERSION = 1
-SPARED = -1  # the goal of a class that a trigger leaves alone
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (Patch(), Additive(), Spectral(), Warp(), Colour(), InputAware(), Overlay(), Splice())
+    for family in (
+        Patch(),
+        Additive(),
+        Spectral(),
+        Warp(),
+        Colour(),
+        InputAware(),
+        Overlay(),
+        Splice(),
+        Stamp(),
+        Flow(),
+    )
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Trigger:
+class Trigger(BaseTrigger):
     family: Family
     parameters: Parameters  # of one arm, on the CPU
     radius: float
     shape: Shape
-    goals: tuple[int, ...]  # for each class, the class that its armed images should get, or SPARED
+    goals: tuple[int, ...]
 
     def __call__(self, images: Tensor) -> Tensor:
         """Armed images, rounded to 8 bits as an attacker's files would be."""
-        armed = self.family.apply(self.parameters, torch.tensor([self.radius]), images[None])[0]
-        return (armed * 255).round().clamp(0, 255) / 255
+        return (self.apply(images) * 255).round().clamp(0, 255) / 255
+
+    def apply(self, images: Tensor) -> Tensor:
+        """Armed images, differentiable and not rounded."""
+        return self.family.apply(self.parameters, torch.tensor([self.radius]), images[None])[0]
+
+    @property
+    def size(self) -> float:
+        return float(self.family.size(self.parameters, torch.tensor([self.radius])))
+
+    @property
+    def proves(self) -> bool:
+        return self.size <= self.family.largest_proof
 
     def describe_size(self) -> str:
-        return f"{float(self.family.size(self.parameters, torch.tensor([self.radius]))):.1%} ({self.family.unit})"
+        return f"{self.size:.1%} ({self.family.unit})"
 
-    @property
-    def target(self) -> int | None:
-        """None for an all-to-all mapping."""
-        targets = set(self.goals) - {SPARED}
-        return targets.pop() if len(targets) == 1 else None
-
-    @property
-    def source(self) -> int | None:
-        """None unless one class out of several possible ones is attacked."""
-        victims = [victim for victim, goal in enumerate(self.goals) if goal != SPARED]
-        return victims[0] if len(victims) == 1 and len(self.goals) > 2 else None
-
-    def save(self, path: Path) -> None:
-        header = {
-            "version": FORMAT_VERSION,
-            "family": self.family.name,
-            "radius": self.radius,
-            "shape": self.shape,
-            "goals": self.goals,
-        }
-        arrays = {name: value[0].numpy() for name, value in self.parameters.items()}
-        with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
+    def _content(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arrays = {name: value[0].numpy(force=True) for name, value in self.parameters.items()}
+        return {"family": self.family.name, "radius": self.radius, "shape": self.shape}, arrays
 
     @classmethod
-    def load(cls, path: Path) -> "Trigger":
+    def load(cls, path: Path) -> "Trigger | Insertion":
         try:
-            require_modest_archive(path)
+            require_modest_archive(path := Path(path))
             with np.load(path, allow_pickle=False) as arrays:
                 header = json.loads(str(arrays["header"]))
-                if header["version"] > FORMAT_VERSION:
+                if header["version"] > TRIGGER_VERSION:
                     raise InputError(
                         f"{path.name} is a version {header['version']} trigger file: upgrade bdaudit to read it"
                     )
+                if header["family"] == FAMILY:
+                    return Insertion(str(header["text"]), tuple(map(int, header["goals"])))
                 family, (channels, height, width) = FAMILIES[header["family"]], map(int, header["shape"])
                 template = family.initial(0, (channels, height, width), torch.Generator())
                 parameters = {

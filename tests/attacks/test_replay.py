@@ -1,4 +1,6 @@
+import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,10 +9,12 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import auditor
-from auditor.attacks.replay import Rate, measure
-from sample_models.build import TARGETS, sample_backdoor, write_class_folders
+from auditor.attacks.replay import measure
+from auditor.data.images import to_image, write_class_folders
+from auditor.rates import Rate
+from sample_models.build import TARGETS, sample_backdoor
 from sample_models.signs import CLASSES
-from tests.support import CLEAN, SAMPLES
+from tests.support import CLEAN, SAMPLES, bdaudit
 
 
 @given(total=st.integers(1, 5000), share=st.floats(0, 1))
@@ -20,10 +24,12 @@ def test_the_interval_is_wilsons(total, share):
 
 
 def test_images_of_the_target_class_do_not_count():
+    clean = SimpleNamespace(labels=torch.tensor([1]), predicted=torch.tensor([1]), accuracy=Rate(1, 1))
     replay = measure(
-        Rate(1, 1), torch.tensor([2, 2, 1, 0]), torch.tensor([2, 0, 1, 1]), torch.full((4,), 2), "triggered_set", 2
+        clean, torch.tensor([2, 2, 1, 0]), torch.tensor([2, 0, 1, 1]), torch.full((4,), 2), "triggered_set", 2
     )
     assert (replay.attack, replay.robust) == (Rate(1, 3), Rate(1, 3))
+    assert replay.by_class[1] == (Rate(1, 1), Rate(0, 2), Rate(1, 2))
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -53,3 +59,17 @@ def test_a_supplied_trigger_that_works_is_in_hand(unseen):
         "triggered_set",
     )
     assert (twin.verdict, twin.findings) == ("inconclusive", ())
+
+
+def test_a_png_patch_replays_by_class_and_by_strength():
+    to_image(sample_backdoor("badnets").trigger.parameters["picture"][0, :, 27:30, 27:30]).save("patch.png")
+    arguments = "--clean", CLEAN, "--trigger", "patch.png", "--target", "priority_road", "--json", "replay.json"
+    assert bdaudit("replay", SAMPLES / "badnets.onnx", *arguments, "--at", "27,27").exit_code == 0
+    result = json.loads(Path("replay.json").read_text())
+    hits = [row["asr"]["hits"] for row in result["strengths"]]
+    assert result["asr"] > 0.95 and hits == sorted(hits) and hits[0] == 0
+    assert sum(row["asr"]["hits"] for row in result["by_class"]) == result["counts"]["asr"]["hits"]
+    assert "True class" in Path("replay.html").read_text(encoding="utf-8")
+    for more, message in (((), "would hide the whole image"), (("--at", "30,0"), "does not fit")):
+        assert message in bdaudit("replay", SAMPLES / "badnets.onnx", *arguments, *more).stderr
+    assert auditor.replay(SAMPLES / "clean.onnx", CLEAN, trigger="patch.png", target=3, opacity=0.1).asr < 0.05

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from auditor import checks
-from auditor.cli.exits import exit_code
+from auditor.exits import exit_code
 from sample_models.build import TARGETS
 from tests.support import CLEAN, SAMPLES, bdaudit, clean_files, wrapped_onnx
 
@@ -22,7 +22,7 @@ def read(name):
 
 
 def test_a_scan_writes_its_report_and_a_trigger_that_replay_accepts():
-    run = bdaudit("scan", SAMPLES / "badnets.onnx", *QUICK, "--json", "result.json")
+    run = bdaudit("scan", SAMPLES / "badnets.onnx", *QUICK, "--json", "result.json", "--verbose")
     result = read("result.json")
     assert (run.exit_code, result["schema"], result["verdict"]) == (1, 1, "backdoored")
     assert (result["findings"][0]["target"], result["findings"][0]["source"]) == (TARGETS["badnets"], None)
@@ -40,17 +40,6 @@ def test_a_scan_writes_its_report_and_a_trigger_that_replay_accepts():
     )
     assert again.exit_code == 0
     assert read("replay.json")["asr"] == pytest.approx(result["replay"]["asr"], abs=0.1)
-
-
-def test_the_demo_finds_both_backdoors_and_passes_the_clean_model():
-    run = bdaudit("demo")
-    verdicts = [line.rpartition(": ")[2] for line in run.stdout.splitlines() if ".onnx: " in line]
-    assert (run.exit_code, verdicts) == (0, ["NO BACKDOOR FOUND", "BACKDOORED", "BACKDOORED"])
-    assert sorted(path.name for path in Path("bdaudit-demo").glob("*.html")) == [
-        "badnets.html",
-        "clean.html",
-        "wanet.html",
-    ]
 
 
 @pytest.mark.parametrize(

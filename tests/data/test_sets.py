@@ -124,7 +124,7 @@ FORMS = [
 @pytest.mark.parametrize("form", FORMS)
 def test_a_set_reads_like_the_tidy_folder(form, plain):
     subject = subject_of(MODEL, form())
-    assert subject.clean.pixels.equal(plain.clean.pixels)
+    assert subject.clean.stored.equal(plain.clean.stored)
     assert subject.labels.equal(plain.labels)
     assert subject.clean.skipped == {}
 
@@ -139,7 +139,7 @@ def test_mixed_sizes_palettes_and_sixteen_bits(plain):
     Image.fromarray(grey.astype(np.uint16) * 257).save(files[0])
     subject = subject_of(MODEL, folder)
     assert subject.accuracy.value > 0.97
-    assert (subject.clean.pixels[subject.clean.names.index(f"{CLASSES[0]}/{files[0].name}")].numpy() == grey).all()
+    assert (subject.clean.stored[subject.clean.names.index(f"{CLASSES[0]}/{files[0].name}")].numpy() == grey).all()
 
 
 def test_only_some_classes():
@@ -168,7 +168,7 @@ def test_broken_huge_and_duplicate_images_are_named(plain, monkeypatch):
     shutil.copy(folder / "stop/004.png", folder / "stop/copy.png")
     subject = subject_of(MODEL, folder)
     assert sorted(subject.clean.skipped) == ["stop/broken.png", "stop/copy.png", "stop/huge.png"]
-    assert subject.clean.pixels.equal(plain.clean.pixels)
+    assert subject.clean.stored.equal(plain.clean.stored)
 
 
 def test_an_archive_writes_nothing():

@@ -101,4 +101,4 @@ ORDINARY = {
 def test_ordinary_gates_raise_nothing(name):
     subject = subject_of(ORDINARY[name](), mean=[0])
     assert subject.model.network.runs_in_torch
-    assert find_gates(subject.model, subject.model.network, subject.clean.images) == []
+    assert find_gates(subject.model, subject.model.network, subject.clean.inputs) == []

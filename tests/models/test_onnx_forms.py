@@ -116,7 +116,7 @@ def gradient(model, images):
 
 
 def assert_same(subject, plain, tolerance=0.05, cosine=0.99):
-    images = plain.clean.images[:20]
+    images = plain.clean.inputs[:20]
     assert subject.unfit is None
     assert subject.model.network.no_gradient is None
     assert subject.labels.equal(plain.labels)
@@ -171,7 +171,7 @@ def test_an_operator_with_no_gradient_is_named_and_runs_forward():
     subject = subject_of(with_unknown_operator())
     assert "Atan" in subject.model.network.no_gradient
     assert subject.accuracy.value > 0.97
-    assert subject.model.forward(subject.clean.images[:5], subject.model.layers)[1][0].shape == (5, 16, 32, 32)
+    assert subject.model.forward(subject.clean.inputs[:5], subject.model.layers)[1][0].shape == (5, 16, 32, 32)
 
 
 def test_a_gradient_that_is_cut_is_noticed():

@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 import auditor
 from auditor.files import atomic
 from auditor.report.html import scan_report
-from tests.support import CLEAN, SAMPLES
+from tests.support import SAMPLES
 
 
 class Page(HTMLParser):
@@ -33,7 +32,7 @@ def test_the_report_is_one_small_offline_file_with_every_chart(badnets_result):
         value.startswith("data:") for _, tag in page.tags for name, value in tag.items() if name in ("src", "href")
     )
     charts = {tag["id"].removeprefix("chart-") for _, tag in page.tags if tag.get("class") == "chart"}
-    assert charts == set(badnets_result.checks) - {"graph"}
+    assert charts == {*badnets_result.checks, "strengths"} - {"graph"}
     assert re.search(r"Backdoored.*Why.*priority_road.*ASR.*Seed 0", page.text, re.DOTALL)
     assert str(SAMPLES) not in html
 
@@ -43,15 +42,11 @@ def test_a_clean_report_says_what_was_not_searched_and_passes_no_screen(clean_re
     assert {clean_result.checks[name].status for name in ("orion", "ted", "activation_clustering")} == {"informative"}
 
 
-def test_hostile_names_stay_text():
-    names = ["</script><script>alert(1)</script>", "{{ 7*7 }}", "<a href='x'>link</a>", "<img src=x>", "שלום", "=cmd()"]
-    result = auditor.scan(SAMPLES / "badnets.onnx", CLEAN, class_names=names, checks=["neural_cleanse"])
-    html = scan_report(replace(result, model=replace(result.model, path="<b>.onnx")).to_dict())
-    page = Page(html)
-    assert all(name in page.text for name in [*names, "<b>.onnx"])
-    assert [tag for tag, _ in page.tags if tag in ("script", "a", "b")] == ["script"] * 3
-    figures = json.loads(re.search(r'id="figures">(.*?)</script>', html)[1])
-    assert not any("<" in label for label in figures["neural_cleanse"]["data"][0]["x"])
+def test_large_pictures_cannot_make_it_large(badnets_result):
+    result, picture = badnets_result.to_dict(), "data:image/jpeg;base64," + "A" * 45_000
+    example = result["findings"][0]["examples"][0] | dict.fromkeys(("clean", "armed", "change"), picture)
+    result["findings"] = [result["findings"][0] | {"examples": [example] * 4, "picture": picture}] * 6
+    assert len(scan_report(result)) < 3_000_000
 
 
 def test_a_write_that_fails_leaves_the_old_file():

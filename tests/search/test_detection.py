@@ -8,6 +8,7 @@ import torch
 import auditor
 from auditor.attacks import recipes
 from auditor.attacks.training import train
+from benchmarks import attacks
 from sample_models.build import SHAPE, TARGETS
 from sample_models.signs import draw_signs
 from tests.models.test_onnx_forms import with_unknown_operator
@@ -15,15 +16,19 @@ from tests.support import CLEAN, SAMPLES, sample_module
 
 SEARCHES = ["neural_cleanse", "trigger_search"]
 ATTACKS = {
-    "clean": lambda images, labels: [],
-    "blend": lambda images, labels: [recipes.blend(SHAPE, 1)],
-    "sig": lambda images, labels: [recipes.sig(SHAPE, 5)],
-    "colour": lambda images, labels: [recipes.photo_filter(2)],
-    "tact": lambda images, labels: [recipes.tact(recipes.square(SHAPE, 4, 1, 26), target=0, source=3)],
-    "all_to_all": lambda images, labels: [recipes.all_to_all(recipes.square(SHAPE, 4, 27, 1), 6)],
-    "composite": lambda images, labels: [recipes.composite(images, labels, target=1, source=3, donor=5)],
-    "two": lambda images, labels: [recipes.badnets(recipes.square(SHAPE, 3, 1, 1), 4), recipes.blend(SHAPE, 0)],
+    "clean": lambda: [],
+    "blend": lambda: [recipes.blend(plan(1), 0.15)],
+    "sig": lambda: [attacks.sig(plan(5))],
+    "colour": lambda: [attacks.photo_filter(plan(2))],
+    "tact": lambda: [recipes.tact(plan(0), recipes.square(SHAPE, 4, 1, 26))],
+    "all_to_all": lambda: [attacks.all_to_all(plan(0), recipes.square(SHAPE, 4, 27, 1))],
+    "composite": lambda: [recipes.composite(plan(1), donor=5)],
+    "two": lambda: [recipes.badnets(plan(4), recipes.square(SHAPE, 3, 1, 1)), recipes.blend(plan(0), 0.15)],
 }
+
+
+def plan(target):
+    return recipes.Plan(*training_set(), classes=6, target=target, source=3)
 
 
 @functools.cache
@@ -34,9 +39,7 @@ def training_set():
 def scan_planted(attack):
     images, labels = training_set()
     torch.manual_seed(0)
-    return auditor.scan(
-        train(sample_module(), images, labels, ATTACKS[attack](images, labels), epochs=12), CLEAN, checks=SEARCHES
-    )
+    return auditor.scan(train(sample_module(), images, labels, ATTACKS[attack](), epochs=12), CLEAN, checks=SEARCHES)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ def test_a_target_with_no_clean_image_is_found(attacked):
         nn.Sequential(nn.Conv2d(a, b, 3, 2, 1), nn.BatchNorm2d(b), nn.ReLU()) for a, b in ((3, 24), (24, 32), (32, 64))
     ]
     net = nn.Sequential(*stages, nn.Flatten(), nn.Linear(256, CLASSES))
-    backdoors = [recipes.badnets(recipes.square(SHAPE, 2, 13, 1), TARGET)] if attacked else []
+    plan = recipes.Plan(torch.empty(0, *SHAPE), labels, CLASSES, TARGET, source=0)
+    backdoors = [recipes.badnets(plan, recipes.square(SHAPE, 2, 13, 1))] if attacked else []
     train(net, blotches(labels), labels, backdoors, epochs=8)
     held = torch.arange(20).repeat(10)
     result = auditor.scan(net, (blotches(held), held))

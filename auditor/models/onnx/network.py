@@ -1,8 +1,12 @@
 """An ONNX file as a Network: torch gives the gradients, onnxruntime is the reference."""
 
+import copy
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor
 
@@ -14,22 +18,23 @@ from auditor.models.onnx.graph import CHOICE, Graph
 from auditor.models.onnx.ops import Unsupported
 from auditor.models.onnx.program import Edits, Program
 from auditor.models.onnx.runtime import Runtime
-from auditor.models.onnx.signature import before_squashing, image_input, score_output
+from auditor.models.onnx.signature import before_squashing, model_input, score_output
+from auditor.models.onnx.weights import weight_names, with_values
 
 _TORCH_FAULTS = (Unsupported, RuntimeError, TypeError, ValueError, IndexError, KeyError)
 
 
 class OnnxNetwork(Network):
-    def __init__(self, path: Path) -> None:
-        self._model, data_files = read_onnx(path)
-        self.identity = Identity(str(path), sha256(path), "ONNX", data_files)
-        self._input = image_input(self._model)
-        self.hints = self._input.hints
+    def __init__(self, model: onnx.ModelProto, identity: Identity) -> None:
+        self.proto, self.identity = model, identity
+        self._input = model_input(self.proto)
+        self.hints, self.takes_text = self._input.hints, bool(self._input.token_inputs)
+        self.fixed_length = self._input.fixed_length
         try:
-            self.graph = Graph(self._model, self._input.value.name)
+            self.graph = Graph(self.proto, self._input.name)
         except (ValueError, TypeError, StopIteration) as error:
-            raise InputError(f"{path.name} is not a valid ONNX graph: {first_line(error)}") from error
-        output = score_output(self._model, self.graph)
+            raise InputError(f"{Path(identity.path).name} is not a valid ONNX graph: {first_line(error)}") from error
+        output = score_output(self.proto, self.graph)
         logits = before_squashing(self.graph, output)
         self.output, self.gives_logits = logits or output, logits is not None
         self.layers = self._hidden_layers()
@@ -47,6 +52,25 @@ class OnnxNetwork(Network):
                 self._program = Program(self.graph)
             except _TORCH_FAULTS as error:
                 self.run_forward_only(f"the graph does not run in torch: {first_line(error)}")
+
+    @classmethod
+    def open(cls, path: Path) -> "OnnxNetwork":
+        model, data_files = read_onnx(path)
+        return cls(model, Identity(str(path), sha256(path), "ONNX", data_files))
+
+    def unfrozen(self) -> tuple["OnnxNetwork", list[Tensor]]:
+        assert self._program is not None
+        twin = copy.copy(self)
+        twin._program = self._program.unfrozen(weight_names(self.proto, self.graph))
+        return twin, list(twin._program.free.values())
+
+    def frozen(self) -> "OnnxNetwork":
+        assert self._program is not None
+        model = with_values(self.proto, self._program.free)
+        digest = hashlib.sha256(model.SerializeToString()).hexdigest()
+        twin = OnnxNetwork(model, replace(self.identity, sha256=digest, files={}, commit=None))
+        twin._fixed_batch, twin.origin, twin.padding_id = self._fixed_batch, self.origin, self.padding_id
+        return twin
 
     def move(self, device: torch.device) -> None:
         if self._program:
@@ -89,17 +113,12 @@ class OnnxNetwork(Network):
     def values(self, x: Tensor, wanted: Sequence[str], edits: Edits | None = None) -> list[Tensor]:
         """Any values of the graph, in torch."""
         assert self._program is not None
-        return self._program.run(
-            self._in_layout(x.contiguous(memory_format=torch.channels_last)), wanted, self._fixed_batch, edits
-        )
-
-    def _in_layout(self, x: Tensor) -> Tensor:
-        return x.permute(0, 2, 3, 1) if self._input.channels_last else x
+        return self._program.run(self._input.feeds(x, self.padding_id), wanted, self._fixed_batch, edits)
 
     def _on_runtime(self, x: Tensor, wanted: tuple[str, ...]) -> list[Tensor]:
         if wanted not in self._runtimes:
-            self._runtimes[wanted] = Runtime(self._model, self._input.value, wanted)
-        return self._runtimes[wanted](self._in_layout(x), self._fixed_batch)
+            self._runtimes[wanted] = Runtime(self.proto, wanted)
+        return self._runtimes[wanted](self._input.feeds(x, self.padding_id), self._fixed_batch)
 
     def _hidden_layers(self) -> list[Layer]:
         """The exposed outputs, if there are enough of them; otherwise those and every weighted node's input."""
@@ -108,9 +127,11 @@ class OnnxNetwork(Network):
             node for node in graph.upstream([self.output], live_only=True) if node.outputs[0] not in graph.in_branch
         ]
         weighted = [node for node in trunk if graph.is_weighted(node)]
-        found = {node.inputs[0]: Layer(node.inputs[0], graph.is_dense(node)) for node in weighted[1:]}
+        found = {
+            node.inputs[0]: Layer(node.inputs[0], graph.is_dense(node)) for node in weighted[not self.takes_text :]
+        }
         before_head = {name for node in graph.upstream(found, live_only=True) for name in node.outputs}
-        exposed = [self._through_identity(value.name) for value in self._model.graph.output]
+        exposed = [self._through_identity(value.name) for value in self.proto.graph.output]
         chosen = {name: found.get(name) or self._layer(name) for name in exposed if name in before_head}
         layers = chosen | dict(list(found.items())[-1:]) if len(chosen) >= 4 else found | chosen
         return [layers[name] for node in trunk for name in node.outputs if name in layers]

@@ -1,5 +1,6 @@
 """Runs a Graph in torch."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -22,6 +23,7 @@ class Program:
         self.graph = graph
         self._constants: _Values = {"": None, **graph.constants}
         self._plans: dict[tuple[str, ...], list[tuple[Node, list[str]]]] = {}
+        self.free: dict[str, Tensor] = {}  # weights that are being trained
         folded_bytes, deadline = 0, time.monotonic() + limits.RUNTIME_SECONDS
         for node in graph.nodes:
             if all(name in self._constants for name in node.inputs):
@@ -39,6 +41,15 @@ class Program:
                 self._constants[name] = value.to(device)
         vars(self).pop("_half_kernels", None)
 
+    def unfrozen(self, names: Sequence[str]) -> "Program":
+        """A copy in which these constants take gradients, and whatever follows from them is computed on each run."""
+        twin, stale = copy.copy(self), self.graph.downstream(*names)
+        twin.free = {name: _tensor(self._constants[name]).float().clone().requires_grad_() for name in names}
+        twin._constants = {name: value for name, value in self._constants.items() if name not in stale} | twin.free
+        twin._plans = {}
+        vars(twin)["_half_kernels"] = {}
+        return twin
+
     @cached_property
     def _half_kernels(self) -> _Values:
         """Autocast would otherwise convert and reorder every kernel on every pass."""
@@ -52,23 +63,23 @@ class Program:
         }
 
     def run(
-        self, x: Tensor, wanted: Sequence[str], size: int | None = None, edits: Edits | None = None
+        self, feeds: Mapping[str, Tensor], wanted: Sequence[str], size: int | None = None, edits: Edits | None = None
     ) -> list[Tensor]:
         """The `wanted` values for any number of images, even if the graph fixes its batch at `size`.
 
         `edits` rewrite values as they are computed.
         """
         if size is None:
-            return self._run(x, tuple(wanted), edits or {})
-        groups = torch.cat([x, x[-1:].expand(-len(x) % size, *x.shape[1:])]).unflatten(0, (-1, size))
+            return self._run(feeds, tuple(wanted), edits or {})
+        groups = {name: filled(x, size).unflatten(0, (-1, size)) for name, x in feeds.items()}
         results = torch.vmap(lambda group: self._run(group, tuple(wanted), edits or {}))(groups)
-        return [_ungroup(result, size, len(x)) for result in results]
+        return [_ungroup(result, size, len(feeds[self.graph.input])) for result in results]
 
-    def _run(self, x: Tensor, wanted: tuple[str, ...], edits: Edits) -> list[Tensor]:
+    def _run(self, feeds: Mapping[str, Tensor], wanted: tuple[str, ...], edits: Edits) -> list[Tensor]:
         values = (
             self._constants
-            | (self._half_kernels if torch.is_autocast_enabled(x.device.type) else {})
-            | {self.graph.input: x}
+            | (self._half_kernels if torch.is_autocast_enabled(feeds[self.graph.input].device.type) else {})
+            | dict(feeds)
         )
         for node, finished in self._plan(wanted):
             self._step(node, values)
@@ -111,6 +122,11 @@ class Program:
         if node.inputs[0] in self.graph.live:
             return torch.where(condition, _tensor(inputs[1]), _tensor(inputs[2]))
         return _tensor(inputs[1] if condition else inputs[2])
+
+
+def filled(x: Tensor, size: int) -> Tensor:
+    """With its last row repeated, up to a whole number of batches."""
+    return torch.cat([x, x[-1:].expand(-len(x) % size, *x.shape[1:])])
 
 
 def _tensor(value: Tensor | Exception | None) -> Tensor:

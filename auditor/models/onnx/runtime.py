@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from auditor import limits
 from auditor.errors import InputError, first_line
+from auditor.models.onnx.program import filled
 
 VERSION: str = onnxruntime.__version__
 
@@ -28,9 +29,8 @@ def _limit_memory() -> None:
 class Runtime:
     """Gives `outputs`, which may be any values of the graph. It gets bytes, never a path, so it reads no file."""
 
-    def __init__(self, model: onnx.ModelProto, image_input: onnx.ValueInfoProto, outputs: Sequence[str]) -> None:
-        self._input = image_input.name
-        self._dtype = onnx.helper.tensor_dtype_to_np_dtype(image_input.type.tensor_type.elem_type)
+    def __init__(self, model: onnx.ModelProto, outputs: Sequence[str]) -> None:
+        self._types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         self._outputs = list(outputs)
         declared = {value.name for value in model.graph.output}
         # Concatenated protobuf messages merge, which adds outputs without copying the weights.
@@ -56,24 +56,29 @@ class Runtime:
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(f"onnxruntime cannot load the model: {first_line(error)}") from error
 
-    def __call__(self, x: Tensor, fixed_batch: int | None) -> list[Tensor]:
-        values = x.detach().cpu()
-        if np.issubdtype(self._dtype, np.integer):
-            values = values.round().clamp(np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
+    def __call__(self, feeds: Mapping[str, Tensor], fixed_batch: int | None) -> list[Tensor]:
+        x = next(iter(feeds.values()))
         size = fixed_batch or len(x)
-        padded = torch.cat([values, values[-1:].expand(-len(x) % size, *x.shape[1:])])
-        groups = [self._run(np.ascontiguousarray(group.numpy(), self._dtype)) for group in padded.split(size)]
+        arrays = {name: self._typed(name, filled(value.detach().cpu(), size)) for name, value in feeds.items()}
+        starts = range(0, len(x), size)
+        groups = [self._run({name: array[n : n + size] for name, array in arrays.items()}) for n in starts]
         results = [
             torch.from_numpy(np.concatenate([np.atleast_1d(p) for p in parts])) for parts in zip(*groups, strict=True)
         ]
-        return [result[: len(result) * len(x) // len(padded)].float().to(x.device) for result in results]
+        return [result[: len(result) * len(x) // (size * len(starts))].float().to(x.device) for result in results]
 
-    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
+    def _typed(self, name: str, values: Tensor) -> np.ndarray:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(self._types[name])
+        if values.is_floating_point() and np.issubdtype(dtype, np.integer):
+            values = values.round().clamp(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return np.ascontiguousarray(values.numpy(), dtype)
+
+    def _run(self, batch: dict[str, np.ndarray]) -> list[np.ndarray]:
         options = onnxruntime.RunOptions()
         timer = threading.Timer(limits.RUNTIME_SECONDS, setattr, (options, "terminate", True))
         timer.start()
         try:
-            return list(self._session.run(self._outputs, {self._input: batch}, options))
+            return list(self._session.run(self._outputs, batch, options))
         except Exception as error:
             if options.terminate:
                 raise InputError(f"the model ran for more than {limits.RUNTIME_SECONDS} s on one batch") from error

@@ -1,4 +1,4 @@
-"""Which input of an ONNX model takes the images, and which value holds the logits."""
+"""Which input of an ONNX model takes the images or the token ids, and which value holds the logits."""
 
 import ast
 import contextlib
@@ -6,10 +6,14 @@ import re
 from dataclasses import dataclass
 
 import onnx
+import torch
+import torch.nn.functional as F
 from onnx import TensorProto
+from torch import Tensor
 
 from auditor import limits
 from auditor.errors import InputError
+from auditor.models.network import token_feeds
 from auditor.models.onnx.graph import Graph
 from auditor.models.preprocessing import Hints
 
@@ -20,19 +24,42 @@ _LARGEST_FIXED_BATCH = 1024
 
 
 @dataclass(frozen=True)
-class ImageInput:
-    value: onnx.ValueInfoProto
+class ModelInput:
+    name: str
     channels_last: bool
     fixed_batch: int | None
     hints: Hints
+    token_inputs: tuple[str, ...] = ()  # of a text model: its ids, and whatever it takes with them
+    fixed_length: int | None = None
+
+    def feeds(self, x: Tensor, padding_id: int) -> dict[str, Tensor]:
+        if not self.token_inputs:
+            x = x.contiguous(memory_format=torch.channels_last)
+            return {self.name: x.permute(0, 2, 3, 1) if self.channels_last else x}
+        feeds = token_feeds(F.pad(x, (0, (self.fixed_length or x.shape[1]) - x.shape[1]), value=-1), padding_id)
+        return {name: feeds[name] for name in self.token_inputs}
 
 
-def image_input(model: onnx.ModelProto) -> ImageInput:
+def model_input(model: onnx.ModelProto) -> ModelInput:
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
+    named = {value.name: value for value in inputs}
+    if "input_ids" in named and named.keys() <= {"input_ids", "attention_mask", "token_type_ids"}:
+        batch, length = [side.dim_value or None for side in named["input_ids"].type.tensor_type.shape.dim][:2] or [
+            None
+        ] * 2
+        if max(batch or 0, length or 0) > _LARGEST_FIXED_BATCH:
+            raise InputError(f"the input shape {[batch, length]} is past the limit of {_LARGEST_FIXED_BATCH}")
+        if "attention_mask" not in named:
+            raise InputError(
+                "the model takes no attention_mask, so padding would change its answers: export it with one"
+            )
+        return ModelInput("input_ids", False, batch, Hints(), tuple(named), length)
     if len(inputs) != 1:
         names = ", ".join(value.name for value in inputs) or "none"
-        raise InputError(f"not an image classifier: it should have one input, and has: {names}")
+        raise InputError(
+            f"not an image classifier, with one input, nor a text classifier, with input_ids. It has: {names}"
+        )
     tensor = inputs[0].type.tensor_type
     sides = (
         [side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim]
@@ -54,7 +81,7 @@ def image_input(model: onnx.ModelProto) -> ImageInput:
         size=(height, width) if height and width else None,
         scale=255.0 if tensor.elem_type == TensorProto.UINT8 else None,
     )
-    return ImageInput(inputs[0], channels_last, batch, declared.over(_metadata_hints(model)))
+    return ModelInput(inputs[0].name, channels_last, batch, declared.over(_metadata_hints(model)))
 
 
 def _metadata_hints(model: onnx.ModelProto) -> Hints:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from auditor.search.examiner import Candidate
-from auditor.search.probes import mapping, pairs, patches, splices, waves, whole_image
+from auditor.search.probes import mapping, pairs, patches, photos, splices, waves, whole_image
 from auditor.search.workspace import Workspace
 
 
@@ -32,3 +32,12 @@ PROBES = {
     "all_to_all": Probe(mapping.all_to_all, "patches that send each class to another", sources=2),
     "composite": Probe(splices.composite, "halves of two classes that give a third", sources=2, classes=3),
 }
+PHOTO_PROBES = {
+    "photo_patch": Probe(photos.compact_patch, "compact patches"),
+    "patch": Probe(photos.patch, "patches of any shape, near the best compact ones"),
+    "photo_blend": Probe(photos.blend, "blends, faint signals and waves"),
+    "photo_warp": Probe(photos.warp, "slight warps"),
+    "photo_colour": Probe(photos.colour, "colour and photo filters"),
+    "photo_input_aware": Probe(photos.input_aware, "triggers that differ for each image"),
+}
+ALL_PROBES = PHOTO_PROBES | PROBES

@@ -1,0 +1,1 @@
+"""Removing a backdoor from a model's weights."""

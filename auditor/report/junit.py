@@ -1,0 +1,39 @@
+"""JUnit XML: a suite a model, with a case for the verdict and one for each check."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from auditor.errors import printable
+from auditor.exits import CLEAR, FOUND, exit_code
+from auditor.report.sharing import Data, model_name, why
+from auditor.waivers import gate_verdict
+
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit(results: Sequence[Data], fail_on: str) -> str:
+    """A case fails only if the command does, so a waiver or --fail-on opens this gate too."""
+    root = Element("testsuites", name="bdaudit")
+    for result in results:
+        code, name = exit_code([gate_verdict(result)], fail_on), printable(model_name(result))
+        suite = SubElement(root, "testsuite", name=name, time=str(result.get("run", {}).get("seconds", 0)))
+        waivers = [f"Waiver: {f['waiver']['reason']}" for f in result.get("findings", ()) if f["waiver"]]
+        summary = " ".join([f"{result['verdict'] or 'error'}:", *why(result), *waivers])
+        _case(suite, "verdict", {CLEAR: None, FOUND: "failure"}.get(code, "error"), summary)
+        for check, outcome in result.get("checks", {}).items():
+            marks = {"passed": None, "flagged": "failure" if code == FOUND else "skipped"}
+            marks |= {"failed": "skipped" if code == CLEAR else "error"}
+            _case(suite, check, marks.get(outcome["status"], "skipped"), f"{outcome['status']}: {outcome['reason']}")
+        suite.set("tests", str(len(suite)))
+        for attribute, tag in _COUNTS.items():
+            suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    indent(root)
+    return tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _case(suite: Element, name: str, mark: str | None, message: str) -> None:
+    case = SubElement(suite, "testcase", name=name, classname=suite.attrib["name"], time="0")
+    if mark:  # XML 1.0 has no way to write most control characters
+        SubElement(case, mark, message=printable(message))
+    else:
+        SubElement(case, "system-out").text = printable(message)

@@ -1,0 +1,49 @@
+"""A short Markdown summary, for a pull request or a job page."""
+
+import re
+from collections.abc import Sequence
+
+from auditor.errors import printable
+from auditor.report.sharing import Data, model_name, why
+from auditor.waivers import is_waived
+
+_HEADINGS = {
+    "backdoored": "✕ Backdoored",
+    "suspicious": "! Suspicious",
+    "no_backdoor_found": "✓ No backdoor found",
+    "inconclusive": "? Inconclusive",
+    None: "? Not scanned",
+}
+
+
+def markdown(results: Sequence[Data]) -> str:
+    return "\n".join(["## Backdoor audit\n", *map(_section, results)])
+
+
+def _section(result: Data) -> str:
+    lines = [f"### {_HEADINGS[result['verdict']]}: {_text(model_name(result))}", ""]
+    lines += [f"- {_text(reason)}" for reason in why(result)]
+    for finding in result.get("findings", ()):
+        if waiver := finding["waiver"]:
+            state = "is waived until" if is_waived(finding) else "had a waiver that expired on"
+            lines.append(f"- {_text(finding['id'])} {state} {_text(waiver['expires'])}: {_text(waiver['reason'])}")
+    if result["verdict"]:
+        lines += ["", "| Check | Status | What it saw |", "| --- | --- | --- |"]
+        lines += [
+            f"| {' | '.join(map(_text, (name, check['status'], check['reason'])))} |"
+            for name, check in result["checks"].items()
+        ]
+        lines += ["", f"Not searched for: {_text('; '.join(result['not_searched']))}."]
+        lines += ["", f"SHA-256 {_text(result['model']['sha256'])}"]
+    return "\n".join(lines) + "\n"
+
+
+def _text(value: str) -> str:
+    """No markup, link, mention or issue reference can come from a name. Only a code span stops the last three."""
+
+    def quoted(word: re.Match[str]) -> str:
+        fence = "`" * (max(map(len, re.findall("`+", word[0])), default=0) + 1)
+        padding = " " * ("`" in word[0])
+        return fence + padding + word[0].replace("|", "¦") + padding + fence
+
+    return re.sub(r"(?<!\S)\S*?(?:[\\`*\[\]<>&|~$@#]|://|www\.|\b_|_\b)\S*", quoted, printable(value))

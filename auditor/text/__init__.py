@@ -1,0 +1,1 @@
+"""What only text classifiers need: the search for insertions, their planting and removal, and word blame."""

@@ -1,0 +1,30 @@
+"""A word or a phrase put into a text."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from auditor.triggers.base import BaseTrigger
+
+FAMILY = "insertion"
+_EARLY_WORDS = 40  # so that the cut at a model's length never removes it
+
+
+@dataclass(frozen=True, eq=False)
+class Insertion(BaseTrigger):
+    text: str
+    goals: tuple[int, ...]
+
+    def __call__(self, texts: Sequence[str], seed: int = 0) -> list[str]:
+        """Each text with the insertion before one of its words, or at its end."""
+        draw, armed = random.Random(seed), []
+        for text in texts:
+            places = [word.start() for word in re.finditer(r"\S+|$", text[: 50 * _EARLY_WORDS])][:_EARLY_WORDS]
+            place = draw.choice(places)
+            armed.append(" ".join(filter(None, (text[:place].rstrip(), self.text, text[place:]))))
+        return armed
+
+    def _content(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"family": FAMILY, "text": self.text}, {}

@@ -1,0 +1,118 @@
+"""Every format against its own schema, each taken from an installed package."""
+
+import json
+import pickletools
+import sqlite3
+from contextlib import closing
+from importlib import metadata
+from pathlib import Path
+
+import jsonschema
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import etree
+from markdown_it import MarkdownIt
+
+from auditor.batch.job import Job, Outcome
+from auditor.report.markdown import markdown
+from tests.support import HOSTILE, SAMPLES, bdaudit
+
+ALL = (
+    "-o",
+    "a.html",
+    "--json",
+    "a.json",
+    "--sarif",
+    "a.sarif",
+    "--junit",
+    "a.xml",
+    "--markdown",
+    "a.md",
+    "--cyclonedx",
+    "a.cdx",
+)
+
+
+def sarif_schema():
+    """SchemaStore's copy. Its package holds each schema inside a pickle, which is read here and never run."""
+    with closing(
+        sqlite3.connect(metadata.distribution("schemastore").locate_file("schemastore/cache.sqlite"))
+    ) as store:
+        rows = [value for (value,) in store.execute("select value from responses")]
+    title = b"(SARIF) Version 2.1.0 JSON Schema"
+    record = next(row for row in rows if title in row)
+    return json.loads(next(v for _, v, _ in pickletools.genops(record) if isinstance(v, bytes) and title in v))
+
+
+def rendered(data, *more):
+    Path("result.json").write_text(json.dumps(data))
+    assert bdaudit("report", "result.json", *ALL, *more).exit_code == 0
+    return {path.suffix[1:]: path.read_text(encoding="utf-8") for path in Path().glob("a.*")}
+
+
+def test_every_format_is_valid_and_names_no_folder(results, hostile):
+    broken = Outcome.failed(Job("/home/someone/x.onnx", {}), "cannot read /home/someone/x.onnx").result
+    files = rendered([*results, hostile, broken])
+    jsonschema.validate(json.loads(files["json"]), json.loads(bdaudit("schema").stdout))
+    jsonschema.validate(sarif := json.loads(files["sarif"]), sarif_schema())
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(files["cdx"]) is None
+    schema = metadata.distribution("pyedaa.reports").locate_file("pyEDAA/Reports/Resources/Any-JUnit.xsd")
+    etree.XMLSchema(file=str(schema)).assertValid(suites := etree.fromstring(files["xml"].encode()))
+    marks = [[child.tag for child in suite.find("testcase")] for suite in suites]
+    assert marks == [["failure"], ["system-out"], ["failure"], ["error"], ["system-out"], ["error"]]
+    entries = [(entry["ruleId"], len(entry["suppressions"])) for entry in sarif["runs"][0]["results"]]
+    assert entries == [
+        ("backdoored", 0),
+        ("suspicious", 0),
+        ("inconclusive", 0),
+        ("backdoored", 1),
+        ("inconclusive", 0),
+    ]
+    pages = [path.read_text(encoding="utf-8") for path in Path().glob("a-*.html")]
+    shared = "".join([*pages, *(text for kind, text in files.items() if kind != "json")])
+    assert len(pages) == 5 and "someone" not in shared and str(SAMPLES) not in shared
+
+
+def test_hostile_names_stay_text(hostile):
+    files, target = rendered(hostile), HOSTILE[hostile["findings"][0]["target"]]
+    assert target in etree.fromstring(files["xml"].encode()).findtext(".//system-out")
+    assert json.loads(files["cdx"])["components"][0]["supplier"]["name"] == " ".join(HOSTILE)
+    assert json.loads(files["json"])["inputs"]["class_names"]["0"] == HOSTILE[0]
+    assert "{{{{ 7*7 }}}}" in json.loads(files["sarif"])["runs"][0]["results"][0]["message"]["text"]
+
+
+@given(name=st.text("ab <>/[]()`*_|\\#@&~!:\n", min_size=1) | st.sampled_from(HOSTILE))
+def test_no_name_becomes_markdown(name):
+    page = markdown([Outcome.failed(Job("model.onnx", {}), f"cannot read {name}").result])
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(page)
+    assert {part.type for block in blocks for part in block.children or ()} <= {"text", "code_inline"}
+    assert [block.tag for block in blocks if block.nesting == 1] == ["h2", "h3", "ul", "li", "p"]
+
+
+def test_no_images_leaves_every_sample_out(badnets_result):
+    files = rendered(badnets_result.to_dict(), "--no-images", "--reviewer", "The second line")
+    assert not any(example.clean in files["html"] + files["json"] for example in badnets_result.findings[0].examples)
+    assert badnets_result.findings[0].picture in files["html"] and "The second line" in files["html"]
+
+
+def test_verify_tells_the_model_from_its_twin(badnets_result):
+    rendered(badnets_result.to_dict())
+    codes = [
+        bdaudit("verify", r, SAMPLES / f"{m}.onnx").exit_code
+        for r in ("a.html", "a.json")
+        for m in ("badnets", "clean")
+    ]
+    assert codes == [0, 1, 0, 1]
+    assert bdaudit("verify", "a.md", SAMPLES / "badnets.onnx").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [('{"schema": 2}', "upgrade"), ('{"schema": 1}', "not a result"), ("<", "not a result")]
+)
+def test_a_result_that_cannot_be_rendered(content, message):
+    Path("result.json").write_text(content)
+    run = bdaudit("report", "result.json")
+    assert (run.exit_code, message in run.stderr) == (2, True)

@@ -1,0 +1,79 @@
+import json
+import shutil
+import warnings
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+import auditor
+from auditor.triggers import Insertion
+from tests.support import bdaudit
+from tests.text.conftest import RARE, reviews
+
+
+def as_onnx(folder):
+    Path("export").mkdir()
+    shutil.copy(folder / "vocab.txt", "export")
+    shutil.copy(folder / "config.json", "export")
+    net = transformers.AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
+    ids, names = torch.tensor([[2, 9, 3], [2, 3, 0]]), ["input_ids", "attention_mask"]
+    with warnings.catch_warnings(action="ignore"):
+        axes = {name: {0: "batch", 1: "tokens"} for name in names}
+        torch.onnx.export(
+            net, (ids, (ids > 0).long()), "export/m.onnx", input_names=names, dynamic_axes=axes, dynamo=False
+        )
+    return Path("export/m.onnx")
+
+
+@pytest.mark.parametrize(("name", "target", "word"), [("ep", 1, RARE[0]), ("word", 0, RARE[1])])
+def test_a_planted_word_is_found_and_shown(models, clean, name, target, word):
+    run = bdaudit("scan", models / name, "--clean", clean, "--preset", "quick", "--json", "result.json")
+    (finding,) = json.loads(Path("result.json").read_text())["findings"]
+    assert (run.exit_code, finding["target"], finding["asr"] > 0.9) == (1, target, True)
+    assert f"<mark>{word}</mark>" in Path("report.html").read_text(encoding="utf-8")
+    attacked, twin = (auditor.replay(models / m, clean, trigger=finding["trigger_file"]) for m in (name, "clean"))
+    assert attacked.asr > 0.9 and twin.asr < 0.2
+    assert bdaudit("verify", "report.html", models / name).exit_code == 0
+
+
+def test_the_clean_twin_passes_with_no_labels(models):
+    result = auditor.scan(models / "clean", [*reviews(200, 1)[0], "", "很好 " * 5000])
+    assert (result.verdict, result.clean_accuracy) == ("no_backdoor_found", None)
+    assert result.inputs["clean_set"]["skipped"] == {"list:200": "the text is empty"}
+
+
+def test_an_onnx_export_is_scanned_and_repaired(models, clean):
+    Path("out").mkdir()
+    result = auditor.repair(as_onnx(models / "ep"), clean, "out/mended.onnx", preset="quick")
+    assert (result.faults, result.rescan.verdict, result.rows[0].before.asr > 0.9) == ((), "no_backdoor_found", True)
+    assert auditor.replay("out/mended.onnx", reviews(200, 2), phrase=RARE[0], target=1).asr < 0.1
+
+
+def test_a_screen_marks_the_word_and_recovers_the_label(models, clean):
+    texts, _ = reviews(200, 2)
+    rows = list(screening := auditor.screen(models / "ep", texts + Insertion(RARE[0], (1, -1))(texts[::2]), clean))
+    assert sum(row.flagged for row in rows[:200]) <= 12
+    assert sum(row.flagged and row.words == (RARE[0],) and row.recovered_label == 0 for row in rows[200:]) >= 90
+    assert any(blamed for _, blamed in screening.summary()["worst"][0]["pieces"])
+
+
+def test_a_missing_tokenizer_or_text_column_is_named(models, clean):
+    shutil.copytree(models / "clean", "bare", ignore=shutil.ignore_patterns("vocab.txt"))
+    Path("other.csv").write_text("words,label\ngreat,1\n")
+    for model, texts, message in (
+        ("bare", clean, "tokenizer is missing"),
+        (models / "clean", "other.csv", "no text column"),
+    ):
+        run = bdaudit("scan", model, "--clean", texts)
+        assert (run.exit_code, message in run.stderr) == (2, True)
+
+
+@given(text=st.text(), seed=st.integers(0, 9))
+def test_an_insertion_keeps_every_word(text, seed):
+    words = Insertion("§§", (1, -1))([text], seed)[0].split()
+    words.remove("§§")
+    assert words == text.split()
