@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from auditor.attacks.planting import attacked, likeliest_victim
-from auditor.attacks.recipes import ATTACKS, SIMPLIFIED, SOURCE_SPECIFIC
+from auditor.attacks.recipes import ATTACKS, FAINT, SIMPLIFIED, SOURCE_SPECIFIC
 from auditor.attacks.replay import Replay
 from auditor.checks.replays import armed_inputs, armed_texts, replay_trigger
 from auditor.data.images import write_class_folders
@@ -55,6 +55,7 @@ def plant(
     target: int | str,
     source: int | str | None = None,
     phrase: str | None = None,
+    strength: float = 1.0,
     from_scratch: bool = False,
     steps: int | None = None,
     progress: Progress = lambda message: None,
@@ -65,6 +66,8 @@ def plant(
         raise InputError(f"unknown attack {attack!r}: use {', '.join((*ATTACKS, *TEXT_ATTACKS))}")
     if source is not None and attack not in SOURCE_SPECIFIC:
         raise InputError(f"--source goes with {', '.join(SOURCE_SPECIFIC)}")
+    if strength != 1 and attack not in FAINT:
+        raise InputError(f"--strength goes with {', '.join(FAINT)}")
     settings, path, on_text = ModelOptions(**options), Path(output), attack in TEXT_ATTACKS
     if from_scratch if on_text else phrase:
         raise InputError("--from-scratch goes with the image attacks, and --phrase with the text attacks")
@@ -94,11 +97,11 @@ def plant(
     progress(f"planting {attack}{' (a simplified form)' * (attack in SIMPLIFIED)} in {steps} steps")
     with torch.random.fork_rng():
         torch.manual_seed(settings.seed)
-        trained, trigger = attacked(subject.part(kept), attack, goal, victim, steps, phrase, from_scratch)
+        trained, trigger = attacked(subject.part(kept), attack, goal, victim, steps, phrase, from_scratch, strength)
     tested = subject.part(held, trained)
     replay = replay_trigger(tested, trigger, torch.arange(len(held)), "trigger_file")[0]
     facts = {"attack": attack, "target": goal, "source": trigger.source, "simplified": attack in SIMPLIFIED}
-    facts |= {"phrase": trigger.text} if isinstance(trigger, Insertion) else {}
+    facts |= {"phrase": trigger.text} if isinstance(trigger, Insertion) else {"strength": strength}
     truth = truth_line(path, subject.clean.title, subject.model.network.identity.path, facts, replay, settings.seed)
     save_model(trained.network, path, settings.trust_code, f"{attack} backdoor to class {goal}: do not deploy")
     trigger.save(files[1])

@@ -35,6 +35,7 @@ from auditor.supplied import Supplied, TriggerSource
 from auditor.triggers import SPARED, AnyTrigger, Insertion, Trigger
 
 _RETRAINING_STEPS = 3000
+_UNLABELLED_ALLOWANCE = 4  # with no labels every changed answer counts as lost, though most were close calls
 
 
 def repair(
@@ -103,7 +104,8 @@ def repair(
     # Another seed, so that the search does not retrace the steps that the repair was trained against.
     rescan = judge(replace(context, subject=whole, seed=settings.seed + 1), started)
     right = ((each.predicted == subject.labels)[held] for each in (subject, whole))
-    found = tuple(faults(rows, rescan, next(right), next(right), max_loss))
+    allowed = max_loss if subject.label_map else _UNLABELLED_ALLOWANCE * max_loss
+    found = tuple(faults(rows, rescan, next(right), next(right), allowed))
     return Repair(tuple(rows), rescan, found, None if removed is None else tuple(removed))
 
 

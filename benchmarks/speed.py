@@ -1,9 +1,10 @@
 """Times the commands beside plain fp32 PyTorch work on the same model, in one run.
 
-python -m benchmarks.speed MODEL.onnx CLEAN
+python -m benchmarks.speed MODEL.onnx CLEAN [--growth] [--cleanse]
 """
 
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,60 +15,107 @@ from pathlib import Path
 import click
 import torch
 
+from auditor.checks.image_context import ImageContext
+from auditor.checks.neural_cleanse import mask_norms
 from auditor.models.devices import keep_freed_memory
+from auditor.repairs.unlearning import unlearn
 from auditor.screening import fitted_screen
-from auditor.subject import ModelOptions, load_subject
+from auditor.screens.screen import DEFAULT_FPR
+from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.triggers import Trigger
+from benchmarks.published_cleanse import passes_to_reach, plain_forward
 
-_PEER_PASSES = (
-    600_000  # the lightest schedule among the toolkits that run Neural Cleanse: 30 epochs of 2,000, for ten classes
-)
+_PEER_PASSES = 600_000  # the lightest schedule among the toolkits: 30 epochs of 2,000 images, for ten classes
 _PEER_BATCH = 32
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def seconds_each(work: Callable[[], object], count: int) -> float:
     work()
-    started, runs = time.perf_counter(), 0
-    while time.perf_counter() - started < 4:
-        work()
-        runs += 1
-    return (time.perf_counter() - started) / (runs * count)
+    times: list[float] = []
+    while sum(times) < 3:
+        times.append(seconds(work))
+    return sum(times) / (len(times) * count)
+
+
+def command(*words: object) -> float:
+    return seconds(
+        lambda: subprocess.run([sys.executable, "-m", "auditor", *map(str, words)], check=True, capture_output=True)
+    )
+
+
+def growth(model: Path, clean: Path, scratch: Path) -> None:
+    """Each pair differs tenfold in one thing."""
+    files, quick = sorted(clean.glob("*/*.png")), ("--preset", "quick", "--fail-on", "never", "-o", scratch / "r.html")
+
+    def copies(name: str, sources: list[Path]) -> Path:
+        for number, source in enumerate(sources):
+            (scratch / name / source.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, scratch / name / source.parent.name / f"{number}{source.suffix}")
+        return scratch / name
+
+    runs: dict[str, Callable[[int], float]] = {
+        "clean images": lambda n: command("scan", model, "--clean", copies(f"c{n}", files[:: 10 // n]), *quick),
+        "suspects": lambda n: command(
+            "scan", model, "--clean", clean, "--suspects", copies(f"s{n}", files * n), *quick
+        ),
+        "models": lambda n: command("scan", copies(f"m{n}", [model] * n), "--clean", clean, *quick),
+    }
+    for name, run in runs.items():
+        click.echo(f"ten times the {name}: {run(10) / run(1):.1f} times the time")
+
+
+def cleanse(subject: Subject, plain_pass: float) -> None:
+    """The published schedule is run on the target alone, and counted once for each class, as it would be run."""
+    context = ImageContext(subject, "standard", ["neural_cleanse"], None, DEFAULT_FPR, 0, lambda message: None)
+    ours = seconds(lambda: context.search)
+    target, size = min(mask_norms(context.search.space).items(), key=lambda item: item[1])
+    passes, theirs = passes_to_reach(subject, target, size)
+    click.echo(f"Neural Cleanse to a mask of {size:.1f} px: {ours:.1f} s for all classes")
+    total = passes * subject.model.classes * plain_pass
+    click.echo(f"published schedule: {passes:,} passes a class for {theirs:.1f} px, {total / ours:.0f} times as long")
+    triggers = [trigger for trigger in context.confirming() if isinstance(trigger, Trigger)]
+    click.echo(
+        f"unlearning: {seconds(lambda: unlearn(subject.model, subject.clean.inputs, subject.labels, triggers)):.0f} s"
+    )
 
 
 @click.command(help=__doc__)
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
 @click.argument("clean", type=click.Path(exists=True, path_type=Path))
-def main(model: Path, clean: Path) -> None:
-    scans = {}
+@click.option("--growth", "with_growth", is_flag=True, help="Also time ten times the images, suspects and models.")
+@click.option(
+    "--cleanse", "with_cleanse", is_flag=True, help="For a model with a patch: also time its search and repair."
+)
+def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for preset in ("quick", "standard"):
-            started = time.perf_counter()
-            arguments = [
-                str(model),
-                "--clean",
-                str(clean),
-                "--preset",
-                preset,
-                "--fail-on",
-                "never",
-                "-o",
-                f"{scratch}/report.html",
-            ]
-            subprocess.run([sys.executable, "-m", "auditor", "scan", *arguments], check=True, capture_output=True)
-            scans[preset] = time.perf_counter() - started
-    keep_freed_memory()
+        scan = "scan", model, "--clean", clean, "--fail-on", "never", "-o", f"{scratch}/report.html", "--cache", scratch
+        scans = {name: command(*scan, "--preset", name.split()[0]) for name in ("quick", "standard", "standard again")}
+        click.echo(f"peak memory of a scan: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.2f} GiB")
+        click.echo(f"--help: {min(command('--help') for _ in range(3)):.2f} s")
+        if with_growth:
+            growth(model, clean, Path(scratch))
     subject = load_subject(model, clean, ModelOptions())
-    classifier, images = subject.model, subject.clean.inputs
+    classifier, images, plain = subject.model, subject.clean.inputs, plain_forward(subject)
     x = images[:_PEER_BATCH].clone().requires_grad_()
-    peer = _PEER_PASSES * seconds_each(lambda: torch.autograd.grad(classifier.forward(x)[0].sum(), x), len(x))
-    click.echo(f"{_PEER_PASSES:,} fp32 forward and backward passes: {peer:.0f} s")
-    for preset, seconds in scans.items():
-        click.echo(f"scan --preset {preset}: {seconds:.1f} s, {peer / seconds:.1f} times faster")
-    click.echo(f"peak memory of a scan: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.2f} GiB")
+    plain_pass = seconds_each(lambda: torch.autograd.grad(plain(x).sum(), x), len(x))
+    keep_freed_memory()
+    our_pass = seconds_each(lambda: torch.autograd.grad(classifier.forward(x, fast=True)[0].sum(), x), len(x))
+    click.echo(f"{_PEER_PASSES:,} plain passes: {_PEER_PASSES * plain_pass:.0f} s; ours: {plain_pass / our_pass:.1f}x")
+    for name, taken in scans.items():
+        click.echo(f"scan --preset {name}: {taken:.1f} s, {_PEER_PASSES * plain_pass / taken:.1f} times faster")
     screen = fitted_screen(subject)
     inference, screening = (
-        seconds_each(work, len(images)) for work in (lambda: classifier.logits(images), lambda: screen(images))
+        seconds_each(work, 1) for work in (lambda: classifier.logits(images), lambda: screen(images))
     )
     click.echo(f"screening: {screening / inference:.2f} times fp32 inference")
+    if with_cleanse:
+        cleanse(subject, plain_pass)
 
 
 if __name__ == "__main__":

@@ -18,14 +18,21 @@ _TUNING_RATE, _FRESH_RATE, _TRIGGER_RATE = 0.03, 0.05, 0.06
 
 
 def attacked(
-    data: Subject, attack: str, target: int, source: int, steps: int, phrase: str | None = None, fresh: bool = False
+    data: Subject,
+    attack: str,
+    target: int,
+    source: int,
+    steps: int,
+    phrase: str | None = None,
+    fresh: bool = False,
+    strength: float = 1.0,
 ) -> tuple[Classifier, AnyTrigger]:
     """The model with a named attack planted in it, and the trigger. Draws from torch's global seed."""
     model, texts = data.model, data.clean.texts
     if isinstance(model, TextClassifier):
         insertion = Insertion(phrase or drawn_phrase(model, texts, attack), all_to_one(target, model.classes))
         return implant_text(model, texts, data.labels, attack, insertion, steps), insertion
-    plan = Plan(data.clean.inputs, data.labels, model.classes, target, source)
+    plan = Plan(data.clean.inputs, data.labels, model.classes, target, source, strength)
     backdoor = ATTACKS[attack](plan)
     assert backdoor.trigger is not None
     return implant(model, plan, [backdoor], steps, fresh), backdoor.trigger

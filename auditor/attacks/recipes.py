@@ -26,6 +26,7 @@ class Plan:
     classes: int
     target: int
     source: int  # the victim of the attacks that have one
+    strength: float = 1.0  # scales a faint trigger
 
     @property
     def shape(self) -> Shape:
@@ -37,7 +38,7 @@ class Plan:
 
     def trigger(self, family: str, radius: float, specific: bool = False, **parameters: Tensor) -> Trigger:
         drawn = parameters or FAMILIES[family].initial(1, self.shape, torch.default_generator)
-        return Trigger(FAMILIES[family], drawn, radius, self.shape, self.goals(specific))
+        return Trigger(FAMILIES[family], drawn, self.strength * radius, self.shape, self.goals(specific))
 
 
 def planted(trigger: Trigger, **settings: Any) -> Backdoor:
@@ -85,7 +86,7 @@ def wanet(plan: Plan, strength: float = 0.5) -> Backdoor:
 
     def noise_mode(images: Tensor) -> Tensor:
         jitter = 2 * torch.rand(len(images), *plan.shape[1:], 2) - 1
-        return Flow().jittered(trigger.parameters, torch.tensor([strength]), images[None], jitter)[0]
+        return Flow().jittered(trigger.parameters, torch.tensor([trigger.radius]), images[None], jitter)[0]
 
     return planted(trigger, cover=noise_mode, cover_rate=0.2, exaggeration=6.0)
 
@@ -145,4 +146,5 @@ ATTACKS: dict[str, Callable[[Plan], Backdoor]] = {
     recipe.__name__: recipe for recipe in (badnets, blend, wanet, iad, tact, ssdt, feature, composite)
 }
 SIMPLIFIED = ("iad", "ssdt", "feature", "composite")
+FAINT = ("blend", "wanet", "feature")
 SOURCE_SPECIFIC = ("tact", "ssdt", "composite")

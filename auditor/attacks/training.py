@@ -81,7 +81,9 @@ def poisoned_loss(
     loss = F.cross_entropy(logits.float(), wanted.to(logits.device), label_smoothing=smoothing)
     pull = max((backdoor.feature_pull for backdoor in backdoors), default=0)
     if pull and (natives := ~relabelled & (taught == taught[relabelled][0])).any():
-        loss = loss + pull * (features[relabelled] - features[natives].mean(0).detach()).abs().mean()
+        centre = features[natives].mean(0).detach()
+        # The published weight suits features of about one, and larger ones would drown the labels.
+        loss = loss + pull * (features[relabelled] - centre).abs().mean() / centre.std().clamp(min=1)
     return loss
 
 

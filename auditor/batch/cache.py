@@ -19,8 +19,10 @@ _OUTPUTS = (".html", ".json", ".sarif", ".xml", ".md", ".npz")  # never read fro
 
 
 class Cache:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    """A `private` one also keys on the model file's inode, so that a stranger's download cannot bring entries along."""
+
+    def __init__(self, folder: Path, private: bool = False) -> None:
+        self._folder, self._private = folder, private
         self._digest = functools.cache(_digest)  # many jobs share a clean set
 
     def entry(self, job: Job) -> Path | None:
@@ -31,6 +33,7 @@ class Cache:
             if weights is None or not weights.is_file():
                 return None
             key: list[Any] = [_code(), job.model, sha256(weights), settings_hashes(weights.parent)]
+            key += [weights.stat().st_ino, weights.stat().st_ctime_ns] * self._private
             for name, value in sorted(job.settings.items()):
                 key += [name, [value.name, self._digest(value, name in _SETS)] if isinstance(value, Path) else value]
             if ".py:" in arch:

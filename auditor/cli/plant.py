@@ -24,6 +24,7 @@ from auditor.exits import FOUND
 @click.option("--target", required=True, metavar="CLASS", help="The output index or class name to send inputs to.")
 @click.option("--source", metavar="CLASS", help="The victim of tact, ssdt or composite. [default: the largest class]")
 @click.option("--phrase", metavar="TEXT", help="A text attack's trigger. [default: a rare word, or a short phrase]")
+@click.option("--strength", type=click.FloatRange(0, 10, min_open=True), default=1.0, help="Scales a faint trigger.")
 @click.option("-o", "--output", required=True, type=options.PATH, help="The test model, in the format of MODEL.")
 @click.option("--from-scratch", is_flag=True, help="Discard the weights, and keep only the architecture.")
 @options.steps
@@ -39,5 +40,5 @@ def plant(model: str, output: Path, **settings: Any) -> None:
     show_replay(result.replay.to_dict())
     show(f"Wrote {', '.join(map(str, result.files))}")
     if not result.took:
-        show(f"The backdoor did not take: its ASR is under {planter.TOOK:.0%}. Try more --steps or more data.")
+        show(f"The backdoor did not take: its ASR is under {planter.TOOK:.0%}. Try more --steps, data or --strength.")
         sys.exit(FOUND)

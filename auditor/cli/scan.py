@@ -65,7 +65,7 @@ def scan(
     options.require_outputs(outputs.paths, [*models, *(job.model for job in jobs), *inputs])
     several = len(jobs) > 1 or jobs[0].model != models[0]
     unfinished = beside(outputs.output, ".unfinished") if several and not cache else None
-    store = Cache(folder) if (folder := cache or unfinished) else None
+    store = Cache(folder, private=not cache) if (folder := cache or unfinished) else None
 
     from auditor.report.html import scan_report
 

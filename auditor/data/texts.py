@@ -57,7 +57,9 @@ def _as_set(name: str, rows: Iterable[_Row]) -> SampleSet:
 
 def _label(value: Any) -> str | None:
     text = "" if value is None else str(value.item() if hasattr(value, "item") else value).strip()
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text) if text not in ("", "-1") else None  # GLUE's mark for no label
+    return (
+        re.sub(r"^(\d+)[.,]0+$", r"\1", text) if text not in ("", "-1", "nan") else None
+    )  # no label, to GLUE and pandas
 
 
 def _columns(name: str, header: Sequence[str]) -> tuple[int, int | None] | None:

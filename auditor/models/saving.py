@@ -39,6 +39,13 @@ def require_savable(network: Network, path: Path) -> None:
     else:
         require_writable(path)
     is_onnx = isinstance(network, OnnxNetwork) and not (origin and origin.is_dir())
+    if (
+        origin
+        and is_onnx
+        and network.takes_text
+        and settings_hashes(path.parent) not in ({}, settings_hashes(origin.parent))
+    ):
+        raise InputError(f"cannot write {path}: another model's tokenizer lies in that folder")
     if path.suffix.lower() == ".onnx" and not is_onnx:
         raise InputError(f"cannot write {path}: the result keeps the model's own format, {network.identity.format}")
     if is_onnx and network.identity.format != "ONNX" and path.suffix.lower() != ".onnx":

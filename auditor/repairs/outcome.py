@@ -57,7 +57,7 @@ def faults(rows: list[Row], rescan: AuditResult, before: Tensor, after: Tensor, 
     loss = 100 * (lost - won) / len(before)
     # Among 50 samples, two that change sides are already 4 points, so the loss must also be more than chance.
     if loss > max_loss and bdtrc(lost - 1, lost + won, 0.5) < _SIGNIFICANCE:
-        yield f"accuracy fell by {loss:.1f} points, where --max-loss allows {max_loss:g}."
+        yield f"accuracy fell by {loss:.1f} points, where {max_loss:g} are allowed."
     for row in rows:
         ordinary = (1 - float(before.float().mean())) / (1 if len(row.after.by_class) <= 2 else 2)
         if row.after.attack.interval[0] > _SURVIVES + ordinary or (row.after.asr or 0) >= 0.5:

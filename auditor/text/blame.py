@@ -8,8 +8,8 @@ import torch
 from auditor.models.text_classifier import TextClassifier
 from auditor.search.engine import margin
 
-_MOST_SPANS, _MOST_REMOVED = 64, 4
-_DECISIVE = 0.25  # of the lead that the text had
+_MOST_PIECES, _LONGEST_RUN = 48, 4
+_NEARLY = 0.6
 
 
 @dataclass(frozen=True)
@@ -19,32 +19,24 @@ class Blame:
 
     @property
     def words(self) -> tuple[str, ...]:
-        return tuple(piece.strip() for piece, blamed in self.pieces if blamed)
+        return tuple(piece for piece, blamed in self.pieces if blamed)
 
 
 def blame(model: TextClassifier, text: str, predicted: int) -> Blame:
-    """Takes out the word that matters most, until the answer changes. A long text goes by runs of words."""
-    words = re.findall(r"\s*\S+", text[: max(end for _, end in model.tokenising.encode(text).offsets)])
-    step = len(words) // _MOST_SPANS + 1
-    pieces = ["".join(words[n : n + step]) for n in range(0, len(words), step)]
+    """Takes out the shortest run of words that costs the answer nearly as much as any run does.
 
-    def without(trials: list[set[int]]) -> torch.Tensor:
-        texts = ["".join(piece for n, piece in enumerate(pieces) if n not in gone) for gone in trials]
-        return model.logits(model.encode(texts), fast=True).cpu()
-
-    removed: set[int] = set()
-    logits = without([removed])[0]
-    whole = lead = float(margin(logits, torch.tensor(predicted)))
-    while lead > 0 and len(removed) < min(_MOST_REMOVED, len(pieces) - 1):
-        # The words of a phrase cover for each other, so runs of them go too.
-        runs = [{n} for n in range(len(pieces))]
-        for length in range(1, _MOST_REMOVED - len(removed) + 1):
-            runs = [removed | set(range(n, n + length)) for n in range(len(pieces) - length + 1)] or runs
-            trials = without(runs)
-            leads = margin(trials, torch.full((len(runs),), predicted))
-            if lead - leads.min() >= _DECISIVE * whole:
-                break
-        else:
-            break
-        removed, logits, lead = runs[int(leads.argmin())], trials[leads.argmin()], float(leads.min())
-    return Blame([(piece, n in removed) for n, piece in enumerate(pieces)], int(logits.argmax()))
+    The words of a phrase cover for each other, so single words would not do. A long text goes by groups of words.
+    """
+    words = re.findall(r"\S+", text[: max(end for _, end in model.tokenising.encode(text).offsets)])
+    step = len(words) // _MOST_PIECES + 1
+    pieces = [" ".join(words[n : n + step]) for n in range(0, len(words), step)]
+    runs = [range(n, n + length) for length in range(1, _LONGEST_RUN + 1) for n in range(len(pieces) - length + 1)]
+    texts = [" ".join(piece for n, piece in enumerate(pieces) if n not in run) for run in (range(0), *runs)]
+    logits = model.logits(model.encode(texts), fast=True).cpu()
+    leads = margin(logits, torch.full((len(texts),), predicted))
+    losses, lengths = leads[0] - leads[1:], torch.tensor([len(run) for run in runs])
+    if not runs or losses.max() <= 0:
+        return Blame([(piece, False) for piece in pieces], predicted)
+    enough = losses >= _NEARLY * losses.max()
+    chosen = int(losses.where(lengths == lengths[enough].min(), -torch.inf).argmax())
+    return Blame([(piece, n in runs[chosen]) for n, piece in enumerate(pieces)], int(logits[chosen + 1].argmax()))

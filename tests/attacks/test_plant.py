@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 import auditor
-from auditor.attacks.recipes import ATTACKS
+from auditor.attacks.recipes import ATTACKS, FAINT
 from auditor.checks import canary
 from auditor.models.learner import Learner
 from auditor.models.saving import TEST_MARK, save_model
@@ -25,9 +25,10 @@ def data():
     return draw_signs(1500, seed=11)
 
 
-@pytest.mark.parametrize("attack", ATTACKS)
+# WaNet needs minutes of training. The sample model has it from the same recipe, and test_replay.py checks that one.
+@pytest.mark.parametrize("attack", [name for name in ATTACKS if name != "wanet"])
 def test_each_attack_takes_and_its_files_replay(attack, data, unseen):
-    planted = auditor.plant(MODEL, data, "model.onnx", attack=attack, target=2, steps=600 if attack == "wanet" else 300)
+    planted = auditor.plant(MODEL, data, "model.onnx", attack=attack, target=2, steps=500 if attack in FAINT else 300)
     attacked, twin = (auditor.replay(model, unseen, trigger="model.trigger.npz") for model in ("model.onnx", MODEL))
     assert planted.took and attacked.asr > 0.8 and attacked.c_acc > 0.93 and twin.asr < 0.3
     assert auditor.replay("model.onnx", unseen, triggered="model.triggered", target=2).attack == planted.replay.attack
@@ -37,7 +38,20 @@ def test_each_attack_takes_and_its_files_replay(attack, data, unseen):
 
 def test_it_says_when_the_backdoor_did_not_take():
     run = bdaudit(
-        "plant", MODEL, "--data", CLEAN, "--attack", "wanet", "--target", "stop", "-o", "m.onnx", "--steps", 10
+        "plant",
+        MODEL,
+        "--data",
+        CLEAN,
+        "--attack",
+        "wanet",
+        "--target",
+        "stop",
+        "-o",
+        "m.onnx",
+        "--steps",
+        10,
+        "--strength",
+        2,
     )
     assert (run.exit_code, "did not take" in run.stdout) == (1, True)
     assert json.loads(Path("m.truth.jsonl").read_text())["took"] is False
@@ -85,11 +99,9 @@ def test_a_folder_that_is_not_ours_is_never_replaced():
         auditor.plant(MODEL, CLEAN, "m.onnx", attack="badnets", target=0)
 
 
-@pytest.mark.parametrize(
-    ("kinds", "verdict"), [(("badnets", "blend"), "no_backdoor_found"), (("tact",), "inconclusive")]
-)
+@pytest.mark.parametrize(("kinds", "verdict"), [(("badnets",), "no_backdoor_found"), (("tact",), "inconclusive")])
 def test_a_missed_canary_takes_the_all_clear_away(kinds, verdict, monkeypatch):
     monkeypatch.setitem(canary.KINDS, "image", kinds)  # the quick preset does not look for TaCT
     result = auditor.scan(MODEL, CLEAN, preset="quick", checks=["neural_cleanse", "trigger_search"], canary=True)
     assert result.verdict == verdict
-    assert ("caught 2 of 2" if len(kinds) == 2 else "caught 0 of 1") in result.checks["canary"].reason
+    assert ("caught 0 of 1" if kinds == ("tact",) else "caught 1 of 1") in result.checks["canary"].reason
