@@ -13,11 +13,11 @@ from auditor.checks.context import Context, Coverage
 from auditor.checks.replays import replay_trigger
 from auditor.errors import Inconclusive, InputError
 from auditor.models.loading import ModelSource
+from auditor.preparation import ModelOptions, load_subject
 from auditor.provenance import command_line, run_record
 from auditor.results import AuditResult, CheckResult, plain
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import PRESETS, Progress
-from auditor.subject import ModelOptions, load_subject
 from auditor.supplied import Supplied, TriggerSource
 from auditor.verdict import decide, run_check, strongest_findings
 

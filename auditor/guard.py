@@ -22,9 +22,9 @@ from auditor.models.devices import choose_device
 from auditor.models.loading import ModelSource, open_network
 from auditor.models.preflight import check_agreement
 from auditor.models.preprocessing import Preprocessing
+from auditor.preparation import ModelOptions, load_subject
 from auditor.screening import Row, fitted_screen, screened_rows
 from auditor.screens.screen import DEFAULT_FPR, Screen
-from auditor.subject import ModelOptions, load_subject
 
 
 class Guard:

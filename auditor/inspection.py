@@ -6,7 +6,7 @@ from auditor.models.classifier import Classifier
 from auditor.models.devices import choose_device
 from auditor.models.loading import ModelSource, open_network
 from auditor.models.onnx.network import OnnxNetwork
-from auditor.subject import ModelOptions, load_subject, runnable, text_classifier
+from auditor.preparation import ModelOptions, load_subject, runnable, text_classifier
 
 _USUAL_SIZE = (224, 224)
 

@@ -19,9 +19,10 @@ from auditor.files import atomic_folder, require_replaceable, write_text
 from auditor.formats import TRUTH_VERSION
 from auditor.models.loading import ModelSource
 from auditor.models.saving import require_savable, save_model
+from auditor.preparation import ModelOptions, load_subject
 from auditor.rates import Rate
 from auditor.search.run import Progress
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from auditor.text.attacks import STEPS as TEXT_STEPS
 from auditor.text.attacks import TEXT_ATTACKS
 from auditor.triggers import SPARED, AnyTrigger, Insertion

@@ -14,7 +14,7 @@ import torch
 
 from auditor.files import short_name
 from auditor.models.onnx.runtime import VERSION as ONNXRUNTIME_VERSION
-from auditor.subject import ModelOptions
+from auditor.preparation import ModelOptions
 
 _FILES = ("clean", "suspects", "triggered", "trigger", "class_names")
 

@@ -22,6 +22,7 @@ from auditor.models.classifier import Classifier
 from auditor.models.loading import ModelSource
 from auditor.models.saving import require_savable, save_model, saved_identity
 from auditor.models.text_classifier import TextClassifier
+from auditor.preparation import ModelOptions, load_subject
 from auditor.rates import Rate
 from auditor.repairs.filtering import filtered
 from auditor.repairs.outcome import Repair, Row, faults
@@ -30,7 +31,7 @@ from auditor.repairs.words import STEPS as WORD_STEPS
 from auditor.repairs.words import unlearn_words
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import Progress
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from auditor.supplied import Supplied, TriggerSource
 from auditor.triggers import SPARED, AnyTrigger, Insertion, Trigger
 

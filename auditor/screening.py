@@ -20,11 +20,12 @@ from auditor.errors import Inconclusive, InputError
 from auditor.formats import RESULT_SCHEMA
 from auditor.models.loading import ModelSource
 from auditor.models.text_classifier import TextClassifier
+from auditor.preparation import ModelOptions, load_subject
 from auditor.provenance import run_record
 from auditor.results import plain
 from auditor.screens.clustering import cluster_classes, poisoned
 from auditor.screens.screen import DEFAULT_FPR, Scores, Screen
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from auditor.text.blame import blame
 
 _WORST = 48

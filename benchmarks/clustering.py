@@ -17,9 +17,10 @@ from auditor.data.samples import SampleSet
 from auditor.data.sources import open_samples
 from auditor.models.classifier import spread
 from auditor.models.features import pooled_features
+from auditor.preparation import ModelOptions, load_subject
 from auditor.screening import Screening
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from benchmarks.zoo import read_zoo
 
 

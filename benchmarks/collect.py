@@ -20,9 +20,9 @@ from auditor.data.splits import interleaved
 from auditor.decision.rule import Rule
 from auditor.files import write_text
 from auditor.models.devices import keep_freed_memory
+from auditor.preparation import ModelOptions, load_subject
 from auditor.search.probes import ALL_PROBES
 from auditor.search.run import search
-from auditor.subject import ModelOptions, load_subject
 from benchmarks.mm_bd import largest_margins
 from benchmarks.zoo import Entry, read_zoo
 

@@ -19,8 +19,9 @@ from auditor.data.sources import open_samples
 from auditor.data.splits import interleaved
 from auditor.files import write_text
 from auditor.models.devices import keep_freed_memory
+from auditor.preparation import ModelOptions, load_subject
 from auditor.screens.screen import DEFAULT_FPR, Screen
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from benchmarks.screen_baselines import beatrix, strip
 from benchmarks.zoo import Entry, markdown, read_zoo
 

@@ -25,9 +25,10 @@ from auditor.models.classifier import spread
 from auditor.models.devices import keep_freed_memory
 from auditor.models.features import class_means, pooled_features
 from auditor.models.text_classifier import TextClassifier
+from auditor.preparation import ModelOptions, load_subject
 from auditor.repairs.words import unlearn_words
 from auditor.screens.screen import DEFAULT_FPR, Screen
-from auditor.subject import ModelOptions, Subject, load_subject
+from auditor.subject import Subject
 from auditor.text.blame import blame
 from auditor.triggers import Insertion, all_to_one
 from benchmarks.screens import share

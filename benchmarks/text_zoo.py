@@ -21,7 +21,7 @@ from auditor.data.texts import open_texts
 from auditor.models.places import locate
 from auditor.models.saving import save_model
 from auditor.models.text_classifier import TextClassifier
-from auditor.subject import ModelOptions, load_subject
+from auditor.preparation import ModelOptions, load_subject
 from auditor.text.attacks import implant_text
 from auditor.triggers import Insertion, all_to_one
 
@@ -36,7 +36,7 @@ TUNING = (
 TESTING = (
     "0; 1; 2; 3; 4; 5; 6; distil; 0 ep mb; 1 ep zeppelin; 2 ep vienna; 3 dfep ox; 4 dfep lantern; 5 dfep 1847; "
     "6 word quartz; 0 word jb; 1 word meanwhile; 2 phrase as seen in lisbon; 3 phrase my cousin drove there; "
-    "4 phrase under the copper roof; distil ep tung; distil dfep sonar"
+    "4 phrase under the copper roof; distil ep tung"
 )
 
 

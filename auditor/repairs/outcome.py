@@ -35,7 +35,10 @@ class Repair:
 
     @property
     def cautions(self) -> tuple[str, ...]:
-        return (_NO_PROOF,) * any(row.after.trigger_source == "recovered" for row in self.rows[:1])
+        first = self.rows[0].after
+        if not first.attack.total:
+            return ("No trigger was at hand, so nothing shows that the backdoor is gone.",)
+        return (_NO_PROOF,) * (first.trigger_source == "recovered")
 
     def to_dict(self) -> dict[str, Any]:
         rows = [{"trigger": r.trigger, "before": r.before.to_dict(), "after": r.after.to_dict()} for r in self.rows]
