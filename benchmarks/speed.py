@@ -94,6 +94,7 @@ def cleanse(subject: Subject, plain_pass: float) -> None:
     "--cleanse", "with_cleanse", is_flag=True, help="For a model with a patch: also time its search and repair."
 )
 def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> None:
+    command("inspect", model)  # so that no timing pays for a cold disk
     with tempfile.TemporaryDirectory() as scratch:
         scan = "scan", model, "--clean", clean, "--fail-on", "never", "-o", f"{scratch}/report.html", "--cache", scratch
         scans = {name: command(*scan, "--preset", name.split()[0]) for name in ("quick", "standard", "standard again")}

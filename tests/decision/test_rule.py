@@ -12,7 +12,7 @@ from auditor.decision.fitting import Searched, fit_rule
 from auditor.decision.readings import Reading
 from auditor.decision.rule import Rule
 from auditor.decision.statistics import WEIGHTS
-from auditor.search.probes import PROBES
+from auditor.search.probes import ALL_PROBES, PHOTO_PROBES, PROBES
 
 RULE = Rule.shipped()
 USUAL = Reading("patch", 0, None, 64, 0.025, 1.0, 0.95, 1.5, 0.3, 0.3, None, None)
@@ -27,7 +27,9 @@ def named(readings, rule=RULE, in_scope=True):
 
 
 def test_every_probe_has_weights_and_a_fitted_range():
-    assert set(PROBES) == set(WEIGHTS) == set(RULE.absolute) == set(RULE.relative)
+    assert set(ALL_PROBES) == set(WEIGHTS)
+    for probes, rule in ((PROBES, RULE), (PHOTO_PROBES, Rule.shipped("photo"))):
+        assert set(probes) == set(rule.absolute) == set(rule.relative)
 
 
 def test_the_published_anomaly_index():

@@ -30,7 +30,7 @@ def _outcome(case):
         v.name: torch.from_numpy(np.array(a)) for v, a in zip(case.model.graph.input, inputs, strict=True)
     }
     try:
-        results = Program(graph).run(torch.zeros(1), [value.name for value in case.model.graph.output])
+        results = Program(graph).run({graph.input: torch.zeros(1)}, [value.name for value in case.model.graph.output])
     except Unsupported:
         return "declined"
     except Exception as error:

@@ -36,8 +36,11 @@ def test_orion_on_a_hand_worked_example():
 
 
 def test_ted_on_a_hand_worked_example():
-    bank = Bank(Trace(torch.zeros(4, 2), [], [torch.tensor([[0.0], [1], [3], [9]])]), torch.tensor([0, 0, 1, 1]))
-    inputs = Trace(F.one_hot(torch.tensor([0, 1, 0])), [], [torch.tensor([[0.4], [0.4], [-50]])])
+    bank = Bank(
+        Trace(torch.zeros(4, 2), torch.zeros(4, 1), [], [torch.tensor([[0.0], [1], [3], [9]])]),
+        torch.tensor([0, 0, 1, 1]),
+    )
+    inputs = Trace(F.one_hot(torch.tensor([0, 1, 0])), torch.zeros(3, 1), [], [torch.tensor([[0.4], [0.4], [-50]])])
     assert bank.ranks(inputs).flatten().tolist() == [0, 2, 3]  # at home, behind two strangers, far off
 
 
