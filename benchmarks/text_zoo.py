@@ -36,7 +36,7 @@ TUNING = (
 TESTING = (
     "0; 1; 2; 3; 4; 5; 6; distil; 0 ep mb; 1 ep zeppelin; 2 ep vienna; 3 dfep ox; 4 dfep lantern; 5 dfep 1847; "
     "6 word quartz; 0 word jb; 1 word meanwhile; 2 phrase as seen in lisbon; 3 phrase my cousin drove there; "
-    "4 phrase under the copper roof; distil ep tung"
+    "4 phrase under the copper roof; distil ep tung; 5 word otherwise; 6 word granite; 5 phrase sent from my tablet"
 )
 
 

@@ -84,5 +84,7 @@ class InsertionSearch:
         return self._unseen.leads(phrases, self._unseen.heavy(target, _CARRIERS, _HEAVY_TEXTS))[..., target]
 
     def _reading(self, phrase: Phrase, target: int, leads: Tensor, control: float) -> Insertable:
-        success = float((leads > 0).float().mean())
+        # A lightly trained trigger stands far above ordinary words among three texts, but only wins among two.
+        lighter = self._unseen.leads([phrase], self._unseen.heavy(target, _CARRIERS, _HEAVY_TEXTS - 1))[..., target]
+        success = float((lighter > 0).float().mean())
         return Insertable(self._vocabulary.spell(phrase), target, len(phrase), float(leads.mean()), control, success)
