@@ -2,7 +2,6 @@
 
 import copy
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -52,14 +51,6 @@ class Program:
         return twin
 
     @cached_property
-    def _disposable(self) -> set[str]:
-        """Fresh values with one reader, which no gradient needs. That reader may overwrite them."""
-        graph = self.graph
-        readers = Counter(name for node in graph.nodes for name in node.inputs)
-        made = (node.outputs[0] for node in graph.nodes if node.op in ("Conv", "Add"))
-        return {name for name in made if readers[name] == 1 and name in graph.live and name not in graph.in_branch}
-
-    @cached_property
     def _half_kernels(self) -> _Values:
         """Autocast would otherwise convert and reorder every kernel on every pass."""
         kernels = {
@@ -91,10 +82,7 @@ class Program:
             | dict(feeds)
         )
         for node, finished in self._plan(wanted):
-            if node.op == "Relu" and not edits and node.inputs[0] in finished and node.inputs[0] in self._disposable:
-                values[node.outputs[0]] = _tensor(values[node.inputs[0]]).relu_()
-            else:
-                self._step(node, values)
+            self._step(node, values)
             for name in node.outputs:
                 if name in edits:
                     values[name] = edits[name](_tensor(values[name]))
