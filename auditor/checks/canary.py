@@ -12,7 +12,7 @@ from auditor.data.splits import halves
 from auditor.results import CheckResult
 
 KINDS = {"image": ("badnets", "blend", "tact"), "text": ("ep", "dfep", "word")}
-_STEPS = (500, 1500)  # the longer schedule is for a backdoor that did not take
+_STEPS = {"image": (500, 1500), "text": (200, 600)}  # the longer schedule is for a backdoor that did not take
 _TOOK = 0.8
 
 
@@ -38,7 +38,7 @@ def _try(context: Context, kind: str) -> dict[str, Any]:
     taught, scanned = halves(subject.labels, context.seed)
     source = likeliest_victim(subject.labels[taught], -1)
     target = (source + 1 + int(torch.randint(subject.model.classes - 1, ()))) % subject.model.classes
-    for steps in _STEPS:
+    for steps in _STEPS[subject.model.medium]:
         model, trigger = attacked(subject.part(taught), kind, target, source, steps)
         copy = subject.part(scanned, model)
         asr = replay_trigger(copy, trigger, torch.arange(len(scanned)), "trigger_file")[0].asr or 0.0
