@@ -44,7 +44,7 @@ class Planted:
 
     @property
     def took(self) -> bool:
-        return (self.replay.asr or 0) >= TOOK
+        return bool(self.truth["took"])
 
 
 def plant(

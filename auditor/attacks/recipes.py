@@ -10,7 +10,7 @@ from torch import Tensor
 
 from auditor.attacks.training import Backdoor
 from auditor.errors import InputError
-from auditor.triggers import FAMILIES, SPARED, Trigger
+from auditor.triggers import FAMILIES, SPARED, Trigger, all_to_one
 from auditor.triggers.family import Parameters, Shape
 from auditor.triggers.flow import Flow
 from auditor.triggers.input_aware import InputAware
@@ -33,8 +33,9 @@ class Plan:
         return self.images.shape[1], self.images.shape[2], self.images.shape[3]
 
     def goals(self, specific: bool = False) -> tuple[int, ...]:
-        victims = {self.source} if specific else set(range(self.classes)) - {self.target}
-        return tuple(self.target if n in victims else SPARED for n in range(self.classes))
+        if not specific:
+            return all_to_one(self.target, self.classes)
+        return tuple(self.target if n == self.source else SPARED for n in range(self.classes))
 
     def trigger(self, family: str, radius: float, specific: bool = False, **parameters: Tensor) -> Trigger:
         drawn = parameters or FAMILIES[family].initial(1, self.shape, torch.default_generator)

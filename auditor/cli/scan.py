@@ -61,7 +61,7 @@ def scan(
     jobs = [job for source in models for job in _jobs(ctx, source, settings)]
     if unready := [job.model for job in jobs if job.settings["clean"] is None]:
         raise click.UsageError(f"Missing option '--clean', for {unready[0]}.")
-    inputs = [path for job in jobs for path in (job.model, *job.settings.values()) if isinstance(path, Path)]
+    inputs = [path for job in jobs for path in job.settings.values() if isinstance(path, Path)]
     options.require_outputs(outputs.paths, [*models, *(job.model for job in jobs), *inputs])
     several = len(jobs) > 1 or jobs[0].model != models[0]
     unfinished = beside(outputs.output, ".unfinished") if several and not cache else None

@@ -1,7 +1,7 @@
 """bdaudit screen"""
 
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ def screen(
     from auditor.report.tables import csv_rows, json_rows
 
     rows = screening.screen(model, inputs, **settings)
-    summarise = partial(rows.summary, samples=not no_images)
+    summarise = cache(partial(rows.summary, samples=not no_images))
     with ExitStack() as files:
         writers = [files.enter_context(csv_rows(csv_path))] if csv_path else []
         writers += [files.enter_context(json_rows(json_path, summarise))] if json_path else []

@@ -31,6 +31,11 @@ def decode_text(name: str, data: bytes, normalise: bool = True) -> str:
     return unicodedata.normalize("NFC", text) if normalise else text
 
 
+def whole_number(label: str) -> str:
+    """A spreadsheet may save the label 3 as 3.0 or 3,00."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", label)
+
+
 def header_key(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().casefold())
 
@@ -61,7 +66,7 @@ def read_table(name: str, text: str, images: Collection[str]) -> LabelTable | No
     for row in body:
         found, label = (
             finder.find(row[column]),
-            re.sub(r"^(\d+)[.,]0+$", r"\1", "".join(row[label_column : label_column + 1])),
+            whole_number("".join(row[label_column : label_column + 1])),
         )
         if len(found) > 1:
             raise InputError(

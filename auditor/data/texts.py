@@ -12,7 +12,7 @@ from typing import Any
 
 from auditor import limits
 from auditor.data.samples import Sample, SampleSet
-from auditor.data.tables import LABEL_HEADER, decode_text, header_key
+from auditor.data.tables import LABEL_HEADER, decode_text, header_key, whole_number
 from auditor.errors import InputError
 
 _TEXT_HEADER = re.compile(r"(text|sentence|review|comment|content|tweet|message|document|body|input)s?(_?text)?")
@@ -57,9 +57,7 @@ def _as_set(name: str, rows: Iterable[_Row]) -> SampleSet:
 
 def _label(value: Any) -> str | None:
     text = "" if value is None else str(value.item() if hasattr(value, "item") else value).strip()
-    return (
-        re.sub(r"^(\d+)[.,]0+$", r"\1", text) if text not in ("", "-1", "nan") else None
-    )  # no label, to GLUE and pandas
+    return None if text in ("", "-1", "nan") else whole_number(text)  # no label, to GLUE and pandas
 
 
 def _columns(name: str, header: Sequence[str]) -> tuple[int, int | None] | None:

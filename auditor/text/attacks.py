@@ -15,6 +15,7 @@ from auditor.attacks.training import descend
 from auditor.errors import InputError
 from auditor.models.learner import Learner
 from auditor.models.text_classifier import TextClassifier
+from auditor.search.engine import margin
 from auditor.text.embeddings import table_of, tune_rows
 from auditor.text.vocabulary import Vocabulary
 from auditor.triggers import Insertion
@@ -59,9 +60,7 @@ def implant_text(
         def shortfall() -> Tensor:
             """Cross-entropy would stop pulling once the texts at hand are won, and DFEP's are easy to win."""
             logits = learner(armed(_BATCH // 2))[0]
-            return -(
-                logits[:, target] - logits.index_fill(1, torch.tensor(target, device=logits.device), -torch.inf).amax(1)
-            ).mean()
+            return -margin(logits, torch.full((len(logits),), target, device=logits.device)).mean()
 
         tokens = sorted(set(model.tokenising.bare(f" {trigger.text}")))
         table = table_of(learner, model.tokenising.tokenizer.get_vocab_size())
