@@ -1,0 +1,1 @@
+"""Fine-tunes of public backbones, with known answers."""
