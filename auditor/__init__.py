@@ -6,16 +6,16 @@ Names load on first use, so that the command line starts without importing torch
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from auditor.errors import Inconclusive, InputError
+from auditor.core.errors import Inconclusive, InputError
 
 if TYPE_CHECKING:
-    from auditor.audit import assert_no_backdoor, replay, scan
-    from auditor.guard import Guard
-    from auditor.planter import plant
-    from auditor.repairer import repair
+    from auditor.api.guard import Guard
+    from auditor.api.plant import plant
+    from auditor.api.repair import repair
+    from auditor.api.scan import assert_no_backdoor, replay, scan
+    from auditor.api.screen import screen
+    from auditor.core.results import AuditResult
     from auditor.report.html import write_report
-    from auditor.results import AuditResult
-    from auditor.screening import screen
     from auditor.triggers import Trigger
 
 __all__ = [
@@ -33,9 +33,9 @@ __all__ = [
     "write_report",
 ]
 _HOMES = {
-    "AuditResult": "results", "Guard": "guard", "Trigger": "triggers", "replay": "audit", "scan": "audit",
-    "screen": "screening", "write_report": "report.html", "plant": "planter", "repair": "repairer",
-    "assert_no_backdoor": "audit",
+    "AuditResult": "core.results", "Guard": "api.guard", "Trigger": "triggers", "assert_no_backdoor": "api.scan",
+    "plant": "api.plant", "repair": "api.repair", "replay": "api.scan", "scan": "api.scan", "screen": "api.screen",
+    "write_report": "report.html",
 }  # fmt: skip
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import torch
 
-from auditor.attacks.recipes import Plan, planted
-from auditor.attacks.training import Backdoor
+from auditor.training.attacks import Plan, planted
+from auditor.training.loop import Backdoor
 from auditor.triggers.family import Parameters
 
 

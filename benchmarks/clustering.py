@@ -12,15 +12,15 @@ import click
 import numpy as np
 import torch
 
+from auditor.api.screen import Screening
 from auditor.data.reading import batches
 from auditor.data.samples import SampleSet
 from auditor.data.sources import open_samples
+from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.subject import Subject
 from auditor.models.classifier import spread
 from auditor.models.features import pooled_features
-from auditor.preparation import ModelOptions, load_subject
-from auditor.screening import Screening
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.subject import Subject
 from benchmarks.zoo import read_zoo
 
 

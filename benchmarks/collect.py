@@ -16,11 +16,11 @@ import torch
 
 from auditor.checks.neural_cleanse import mask_norms
 from auditor.checks.recovered import confirming_triggers
+from auditor.core.files import write_text
 from auditor.data.splits import interleaved
 from auditor.decision.rule import Rule
-from auditor.files import write_text
+from auditor.loading.preparation import ModelOptions, load_subject
 from auditor.models.devices import keep_freed_memory
-from auditor.preparation import ModelOptions, load_subject
 from auditor.search.probes import ALL_PROBES
 from auditor.search.run import search
 from benchmarks.mm_bd import largest_margins

@@ -16,10 +16,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from auditor.checks.neural_cleanse import PUBLISHED_THRESHOLD, anomaly_indices
+from auditor.core.files import write_text
 from auditor.decision.fitting import Searched, fit_rule
 from auditor.decision.readings import Reading
 from auditor.decision.rule import Rule, shipped_file
-from auditor.files import write_text
 from auditor.models.preprocessing import PHOTO_SIDE
 from auditor.search.run import PRESETS
 from benchmarks.mm_bd import flagged_target

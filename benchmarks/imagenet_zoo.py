@@ -13,13 +13,13 @@ from pathlib import Path
 import click
 import torch
 
-from auditor.attacks import recipes
-from auditor.attacks.planting import implant
-from auditor.attacks.training import Backdoor
 from auditor.data.sources import open_samples
+from auditor.loading.preparation import ModelOptions, load_subject
 from auditor.models.devices import keep_freed_memory
 from auditor.models.saving import save_model
-from auditor.preparation import ModelOptions, load_subject
+from auditor.training import attacks as recipes
+from auditor.training.loop import Backdoor
+from auditor.training.planting import implant
 
 BASES = {"mobilenet": "hf://timm/mobilenetv3_small_100.lamb_in1k", "resnet18": "hf://timm/resnet18.a1_in1k"}
 PUBLISHED = BASES | {"resnet50": "hf://microsoft/resnet-50", "vit": "hf://google/vit-base-patch16-224"}

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from auditor.attacks.recipes import ATTACKS
-from auditor.audit import replay
+from auditor.api.plant import plant
+from auditor.api.scan import replay
 from auditor.models.devices import keep_freed_memory
-from auditor.planter import plant
+from auditor.training.attacks import ATTACKS
 from benchmarks.train_zoo import read_split
 
 _TESTS = 2000

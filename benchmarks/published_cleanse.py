@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from auditor.loading.subject import Subject
 from auditor.models.onnx.network import OnnxNetwork
 from auditor.models.onnx.program import Program
-from auditor.subject import Subject
 
 _BATCH, _BATCHES_A_STEP, _MOST_STEPS = 32, 31, 60
 _SUCCESS, _PATIENCE, _FIRST_COST = 0.99, 5, 1e-3

@@ -13,15 +13,15 @@ from statistics import median
 import click
 import torch
 
+from auditor.api.repair import held_out
+from auditor.core.files import write_text
 from auditor.data.sources import open_samples
-from auditor.files import write_text
+from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.subject import Subject
 from auditor.models.classifier import Classifier
 from auditor.models.devices import keep_freed_memory
-from auditor.preparation import ModelOptions, load_subject
-from auditor.repairer import held_out
-from auditor.repairs.filtering import filtered
-from auditor.repairs.unlearning import unlearn
-from auditor.subject import Subject
+from auditor.training.filtering import filtered
+from auditor.training.unlearning import unlearn
 from auditor.triggers import Trigger
 from benchmarks.screens import read_all, share
 from benchmarks.zoo import Entry, markdown, read_zoo

@@ -14,14 +14,14 @@ import click
 import torch
 from torch import Tensor
 
+from auditor.core.files import write_text
 from auditor.data.reading import batches
 from auditor.data.sources import open_samples
 from auditor.data.splits import interleaved
-from auditor.files import write_text
+from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
-from auditor.preparation import ModelOptions, load_subject
 from auditor.screens.screen import DEFAULT_FPR, Screen
-from auditor.subject import Subject
 from benchmarks.screen_baselines import beatrix, strip
 from benchmarks.zoo import Entry, markdown, read_zoo
 

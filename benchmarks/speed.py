@@ -15,14 +15,14 @@ from pathlib import Path
 import click
 import torch
 
+from auditor.api.screen import fitted_screen
 from auditor.checks.image_context import ImageContext
 from auditor.checks.neural_cleanse import mask_norms
+from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
-from auditor.preparation import ModelOptions, load_subject
-from auditor.repairs.unlearning import unlearn
-from auditor.screening import fitted_screen
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.subject import Subject
+from auditor.training.unlearning import unlearn
 from auditor.triggers import Trigger
 from benchmarks.published_cleanse import passes_to_reach, plain_forward
 

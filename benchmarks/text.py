@@ -19,17 +19,17 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from auditor.checks.insertions import TextContext
+from auditor.core.files import write_text
 from auditor.decision.rule import Rule, shipped_file
-from auditor.files import write_text
+from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.subject import Subject
 from auditor.models.classifier import spread
 from auditor.models.devices import keep_freed_memory
 from auditor.models.features import class_means, pooled_features
 from auditor.models.text_classifier import TextClassifier
-from auditor.preparation import ModelOptions, load_subject
-from auditor.repairs.words import unlearn_words
+from auditor.screens.occlusion import blame
 from auditor.screens.screen import DEFAULT_FPR, Screen
-from auditor.subject import Subject
-from auditor.text.blame import blame
+from auditor.training.words import unlearn_words
 from auditor.triggers import Insertion, all_to_one
 from benchmarks.screens import share
 from benchmarks.text_zoo import read_labelled

@@ -16,13 +16,13 @@ import torch.nn.functional as F
 import transformers
 from torch import Tensor
 
-from auditor.attacks.training import descend
 from auditor.data.texts import open_texts
+from auditor.loading.preparation import ModelOptions, load_subject
 from auditor.models.places import locate
 from auditor.models.saving import save_model
 from auditor.models.text_classifier import TextClassifier
-from auditor.preparation import ModelOptions, load_subject
-from auditor.text.attacks import implant_text
+from auditor.training.loop import descend
+from auditor.training.text_attacks import implant_text
 from auditor.triggers import Insertion, all_to_one
 
 TINY, DISTIL = "google/bert_uncased_L-2_H-128_A-2", "hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -17,9 +17,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from auditor.attacks import recipes
-from auditor.attacks.training import Backdoor, train
 from auditor.models.devices import keep_freed_memory
+from auditor.training import attacks as recipes
+from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
 from benchmarks.nets import NETS
 from sample_models.export import export_onnx

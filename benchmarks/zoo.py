@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.rates import Rate
+from auditor.core.rates import Rate
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from auditor.attacks import recipes
-from auditor.attacks.training import Backdoor, train
 from auditor.data.images import write_class_folders
+from auditor.training import attacks as recipes
+from auditor.training.loop import Backdoor, train
 
 from .export import export_onnx
 from .net import sign_net

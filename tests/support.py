@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from torch import nn
 
 from auditor.cli import main
-from auditor.preparation import ModelOptions, load_subject
+from auditor.loading.preparation import ModelOptions, load_subject
 from sample_models.export import export_onnx
 from sample_models.net import sign_net
 

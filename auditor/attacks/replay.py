@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from auditor.rates import Rate
+from auditor.core.rates import Rate
 from auditor.triggers import SPARED
 
 

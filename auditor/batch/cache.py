@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from auditor.batch.job import Job, Outcome
-from auditor.errors import InputError
-from auditor.files import files_under, sha256, write_text
-from auditor.identity import WEIGHTS, differences
+from auditor.core.errors import InputError
+from auditor.core.files import files_under, sha256, write_text
 from auditor.models.places import locate, settings_hashes, weights_file
+from auditor.report.verify import WEIGHTS, differences
 
 _SETS = ("clean", "suspects", "triggered")
 _TABLES = (".csv", ".tsv", ".txt")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from auditor.formats import RESULT_SCHEMA
+from auditor.core.formats import RESULT_SCHEMA
 
 
 @dataclass(frozen=True)

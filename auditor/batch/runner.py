@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from auditor.batch.job import Job, Outcome
-from auditor.errors import InputError, first_line
-from auditor.models.extras import optional
+from auditor.core.errors import InputError, first_line
+from auditor.core.extras import optional
 
 _GRACE_SECONDS = 120  # past its time limit, a job still has to replay what it found
 _CONNECT_SECONDS = 10

@@ -6,16 +6,16 @@ import pickle
 import sys
 from pathlib import Path
 
-from auditor import audit
+from auditor.api.scan import scan
 from auditor.batch.job import Job, Outcome
-from auditor.errors import describe
+from auditor.core.errors import describe
 from auditor.models.devices import keep_freed_memory
 from auditor.search.run import Progress
 
 
 def scan_here(job: Job, progress: Progress) -> Outcome:
     keep_freed_memory()
-    result = audit.scan(job.model, progress=progress, **job.settings)
+    result = scan(job.model, progress=progress, **job.settings)
     triggers = {f.id: base64.b64encode(f.trigger.to_bytes()).decode() for f in result.findings if f.trigger}
     return Outcome(result.to_dict(), triggers)
 

@@ -6,7 +6,7 @@ from typing import Any
 from auditor.checks import graph, insertions, neural_cleanse, screens, trigger_search
 from auditor.checks.context import Context
 from auditor.checks.image_context import ImageContext
-from auditor.results import CheckResult
+from auditor.core.results import CheckResult
 
 Checks = dict[str, Callable[[Any], CheckResult]]
 _SCREENS: Checks = {

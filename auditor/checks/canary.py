@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from auditor.attacks.planting import attacked, likeliest_victim
 from auditor.checks.context import Context
-from auditor.checks.replays import replay_trigger
+from auditor.core.results import CheckResult
 from auditor.data.splits import halves
-from auditor.results import CheckResult
+from auditor.evaluation.replay import replay_trigger
+from auditor.training.planting import attacked, likeliest_victim
 
 KINDS = {"image": ("badnets", "blend", "tact"), "text": ("ep", "dfep", "word")}
 _STEPS = {"image": (500, 1500), "text": (200, 600)}  # the longer schedule is for a backdoor that did not take

@@ -9,15 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from auditor.checks.replays import armed_inputs
+from auditor.core.errors import InputError
+from auditor.core.results import Finding
 from auditor.data.reading import batches
 from auditor.data.samples import SampleSet
 from auditor.data.splits import halves
-from auditor.errors import InputError
-from auditor.results import Finding
+from auditor.evaluation.replay import armed_inputs
+from auditor.loading.subject import Subject
 from auditor.screens.screen import Scores, Screen
 from auditor.search.run import Progress
-from auditor.subject import Subject
 from auditor.triggers import SPARED, AnyTrigger
 
 

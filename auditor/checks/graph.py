@@ -1,10 +1,10 @@
 """Backdoors that are wired into an ONNX graph, which give no gradient until they fire."""
 
 from auditor.checks.context import Context
+from auditor.core.rates import Rate
+from auditor.core.results import CheckResult, Finding
 from auditor.models.onnx.gates import find_gates
 from auditor.models.onnx.network import OnnxNetwork
-from auditor.rates import Rate
-from auditor.results import CheckResult, Finding
 
 
 def run(context: Context) -> CheckResult:

@@ -5,8 +5,8 @@ from typing import Any
 
 from auditor.checks.context import Context, Coverage
 from auditor.checks.recovered import confirming_triggers, findings_from
+from auditor.core.results import Finding
 from auditor.decision.rule import Rule, Weighed
-from auditor.results import Finding
 from auditor.search.run import PRESETS, Search, search, uses_photo_probes
 from auditor.triggers import AnyTrigger
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from auditor.checks.context import Context, Coverage
 from auditor.checks.recovered import works
-from auditor.checks.replays import replay_trigger
+from auditor.core.results import CheckResult, Finding
 from auditor.data.splits import halves
 from auditor.decision.rule import Rule
+from auditor.evaluation.replay import replay_trigger
 from auditor.models.text_classifier import TextClassifier
-from auditor.results import CheckResult, Finding
 from auditor.search.run import PRESETS
 from auditor.text.bench import Bench
 from auditor.text.search import MOST_TARGETS, Insertable, InsertionSearch

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from auditor.checks.image_context import ImageContext
-from auditor.checks.pictures import data_uri
-from auditor.results import CheckResult
+from auditor.core.results import CheckResult
+from auditor.evaluation.pictures import data_uri
 from auditor.search.workspace import Workspace
 from auditor.triggers.patch import Patch
 

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from auditor.checks.pictures import trigger_picture
-from auditor.checks.replays import replay_trigger
+from auditor.core.rates import Rate
+from auditor.core.results import Finding
 from auditor.decision.rule import Rule, Weighed
-from auditor.rates import Rate
-from auditor.results import Finding
+from auditor.evaluation.pictures import trigger_picture
+from auditor.evaluation.replay import replay_trigger
+from auditor.loading.subject import Subject
 from auditor.search.examiner import Candidate
 from auditor.search.run import Search
-from auditor.subject import Subject
 from auditor.triggers import AnyTrigger, Trigger
 
 _MOST_FINDINGS, _MOST_CONFIRMING = 6, 4

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from auditor.checks.context import Context
-from auditor.rates import Rate
-from auditor.results import CheckResult, Finding
+from auditor.core.rates import Rate
+from auditor.core.results import CheckResult, Finding
 from auditor.screens.clustering import ClassClusters, cluster_classes, poisoned
 from auditor.screens.gathering import gathering
 from auditor.screens.screen import Scores

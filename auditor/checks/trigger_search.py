@@ -1,7 +1,7 @@
 """The wider search: every trigger family beyond Neural Cleanse's patches, judged by the calibrated rule."""
 
 from auditor.checks.image_context import ImageContext
-from auditor.results import CheckResult
+from auditor.core.results import CheckResult
 from auditor.search.probes import ALL_PROBES
 
 

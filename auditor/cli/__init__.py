@@ -16,8 +16,8 @@ from auditor.cli.report import report, schema, verify
 from auditor.cli.scan import scan
 from auditor.cli.screen import screen
 from auditor.cli.terminal import say
-from auditor.errors import Inconclusive, describe
-from auditor.exits import BAD_INPUT, INCONCLUSIVE
+from auditor.core.errors import Inconclusive, describe
+from auditor.core.exits import BAD_INPUT, INCONCLUSIVE
 
 
 class _Commands(click.Group):

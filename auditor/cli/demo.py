@@ -9,7 +9,7 @@ from auditor.batch.job import Job
 from auditor.cli import options
 from auditor.cli.outputs import save_triggers
 from auditor.cli.terminal import progress, say, show, show_result
-from auditor.files import write_bytes, write_text
+from auditor.core.files import write_bytes, write_text
 
 _SAMPLES = {
     "clean": "a road-sign classifier with no backdoor",

@@ -7,7 +7,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import show
-from auditor.errors import Inconclusive
+from auditor.core.errors import Inconclusive
 
 
 @click.command()
@@ -20,7 +20,7 @@ def inspect(model: str, clean: Path | None, **settings: Any) -> None:
     """Show what bdaudit understands of MODEL, and which checks can run."""
     options.prepare([], [])
 
-    from auditor.inspection import inspect_model
+    from auditor.api.inspect import inspect_model
 
     facts, unfit = inspect_model(model, clean, **settings)
     for name, value in facts:

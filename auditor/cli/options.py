@@ -9,8 +9,8 @@ import click
 
 from auditor.cli.settings import load_config
 from auditor.cli.terminal import VERBOSE
-from auditor.errors import InputError
-from auditor.files import require_writable
+from auditor.core.errors import InputError
+from auditor.core.files import require_writable
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)

@@ -11,8 +11,8 @@ import click
 
 from auditor.batch.job import Outcome
 from auditor.cli import options
-from auditor.exits import FAIL_ON
-from auditor.files import short_name, write_bytes, write_text
+from auditor.core.exits import FAIL_ON
+from auditor.core.files import short_name, write_bytes, write_text
 from auditor.report.sharing import Data, without_samples
 
 FORMATS = {

@@ -8,7 +8,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import progress, show, show_replay
-from auditor.exits import FOUND
+from auditor.core.exits import FOUND
 
 
 @click.command()
@@ -33,7 +33,7 @@ def plant(model: str, output: Path, **settings: Any) -> None:
     """Make a test model with a known backdoor. Exits with 1 if the backdoor did not take."""
     options.prepare([], [])
 
-    from auditor import planter
+    from auditor.api import plant as planter
 
     result = planter.plant(model, output=output, progress=progress, **settings)
     show(f"C-Acc before planting: {result.before}")

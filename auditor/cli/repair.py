@@ -8,8 +8,8 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import progress, show, show_replay, show_result
-from auditor.exits import FOUND, INCONCLUSIVE
-from auditor.files import write_text
+from auditor.core.exits import FOUND, INCONCLUSIVE
+from auditor.core.files import write_text
 
 
 @click.command()
@@ -41,7 +41,7 @@ def repair(model: str, output: Path, json_path: Path | None, **settings: Any) ->
     options.prepare([report, json_path], [*inputs, output])
     options.require_outputs([None if output.is_dir() else output], inputs)
 
-    from auditor import repairer
+    from auditor.api import repair as repairer
     from auditor.report.html import scan_report
     from auditor.report.tables import write_json
 

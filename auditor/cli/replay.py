@@ -7,7 +7,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import show, show_replay
-from auditor.files import write_text
+from auditor.core.files import write_text
 
 
 @click.command()
@@ -22,7 +22,7 @@ def replay(model: str, output: Path, json_path: Path | None, no_images: bool, **
     """Measure a known trigger: clean accuracy, attack success and robust accuracy."""
     options.prepare([output, json_path], [model, settings["clean"], settings["triggered"], settings["trigger"]])
 
-    from auditor import audit
+    from auditor.api import scan as audit
     from auditor.report.html import replay_report
     from auditor.report.tables import write_json
 

@@ -11,11 +11,11 @@ import click
 from auditor.cli import options
 from auditor.cli.outputs import Outputs, output_options
 from auditor.cli.terminal import show
-from auditor.errors import InputError, first_line
-from auditor.exits import FOUND
-from auditor.files import write_text
-from auditor.formats import RESULT_SCHEMA
-from auditor.identity import differences, stated_hashes
+from auditor.core.errors import InputError, first_line
+from auditor.core.exits import FOUND
+from auditor.core.files import write_text
+from auditor.core.formats import RESULT_SCHEMA
+from auditor.report.verify import differences, stated_hashes
 
 
 @click.command()

@@ -16,10 +16,10 @@ from auditor.cli import options
 from auditor.cli.outputs import Outputs, beside, output_options, save_triggers
 from auditor.cli.settings import WAIVERS, read_manifest
 from auditor.cli.terminal import progress, say, show, show_result
-from auditor.exits import exit_code
-from auditor.files import write_text
+from auditor.core.exits import exit_code
+from auditor.core.files import write_text
 from auditor.models.places import models_in
-from auditor.waivers import gate_verdict, with_waivers
+from auditor.report.waivers import gate_verdict, with_waivers
 
 
 @click.command()

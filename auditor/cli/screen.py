@@ -9,7 +9,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import say, show
-from auditor.files import write_text
+from auditor.core.files import write_text
 
 
 @click.command()
@@ -35,7 +35,7 @@ def screen(
     """Find which of INPUTS carry a trigger, and recover their true labels."""
     options.prepare([output, csv_path, json_path], [model, inputs, settings["clean"]])
 
-    from auditor import screening
+    from auditor.api import screen as screening
     from auditor.report.html import screen_report
     from auditor.report.tables import csv_rows, json_rows
 

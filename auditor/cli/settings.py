@@ -9,10 +9,10 @@ import click
 
 from auditor.batch.job import Job
 from auditor.cli.terminal import say
-from auditor.errors import InputError
-from auditor.formats import SETTINGS_VERSION
+from auditor.core.errors import InputError
+from auditor.core.formats import SETTINGS_VERSION
 from auditor.models.places import HUB_PREFIX, models_in
-from auditor.waivers import Waiver
+from auditor.report.waivers import Waiver
 
 WAIVERS = "bdaudit.waivers"  # their key in click's context
 _FILES = ("bdaudit.toml", "pyproject.toml")

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from auditor.errors import printable
-from auditor.rates import Rate
+from auditor.core.errors import printable
+from auditor.core.rates import Rate
 
 VERBOSE = "bdaudit.verbose"  # its key in click's context
 _COLOURS = {"backdoored": "red", "suspicious": "yellow", "no_backdoor_found": "green", "inconclusive": "blue"}

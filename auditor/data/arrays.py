@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from auditor import limits
+from auditor.core import limits
+from auditor.core.errors import InputError, first_line
+from auditor.core.files import require_modest_archive
 from auditor.data.samples import Sample, SampleSet
-from auditor.errors import InputError, first_line
-from auditor.files import require_modest_archive
 
 
 def read_npz(path: Path) -> SampleSet:

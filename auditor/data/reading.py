@@ -9,10 +9,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from auditor.core.errors import InputError
 from auditor.data.images import Unreadable, to_pixels
 from auditor.data.samples import Sample, SampleSet
 from auditor.data.splits import interleaved
-from auditor.errors import InputError
 from auditor.models.preprocessing import Preprocessing
 from auditor.models.tokenising import Tokenising
 

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from auditor import limits
+from auditor.core import limits
+from auditor.core.errors import InputError
+from auditor.core.files import files_under, is_litter, require_modest_archive
 from auditor.data.arrays import from_arrays, read_npz
 from auditor.data.images import SUFFIXES, decode
 from auditor.data.samples import Sample, SampleSet
 from auditor.data.tables import decode_text, lines, read_table
-from auditor.errors import InputError
-from auditor.files import files_under, is_litter, require_modest_archive
 
 Files = dict[str, Callable[[], IO[bytes]]]
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}

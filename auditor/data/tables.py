@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from auditor.errors import InputError
+from auditor.core.errors import InputError
 
 LABEL_HEADER = re.compile(r"(true|gt|ground_?truth)?_?(label|class|target|category|y)(s|es)?_?(id|idx|index|name)?")
 

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from auditor import limits
+from auditor.core import limits
+from auditor.core.errors import InputError
 from auditor.data.samples import Sample, SampleSet
 from auditor.data.tables import LABEL_HEADER, decode_text, header_key, whole_number
-from auditor.errors import InputError
 
 _TEXT_HEADER = re.compile(r"(text|sentence|review|comment|content|tweet|message|document|body|input)s?(_?text)?")
 _SEPARATORS = "\t,;|"

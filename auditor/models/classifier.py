@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.errors import InputError, OutOfTime, first_line
+from auditor.core.errors import InputError, OutOfTime, first_line
 from auditor.models.devices import has_bfloat16
 from auditor.models.network import Layer, Network
 from auditor.models.preprocessing import PHOTO_SIDE, Preprocessing

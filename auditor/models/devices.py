@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from auditor.errors import InputError, first_line
+from auditor.core.errors import InputError, first_line
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch import nn
 
-from auditor import limits
-from auditor.errors import InputError, first_line
-from auditor.files import sha256
-from auditor.models.architectures import build, timm_hints
-from auditor.models.extras import optional
+from auditor.core import limits
+from auditor.core.errors import InputError, first_line
+from auditor.core.extras import optional
+from auditor.core.files import sha256
 from auditor.models.network import Identity, Network
 from auditor.models.onnx.network import OnnxNetwork
 from auditor.models.places import CONFIG, PROCESSOR, WEIGHTS, read_settings, settings_hashes, takes_text, weights_file
 from auditor.models.preprocessing import Hints
-from auditor.models.pytorch import TorchNetwork
+from auditor.models.pytorch.architectures import build, timm_hints
+from auditor.models.pytorch.network import TorchNetwork
+from auditor.models.pytorch.weights import read_state
 from auditor.models.sniffing import Format, sniff
-from auditor.models.weights import read_state
 
 _HOLLOW_FACTOR = 8
 

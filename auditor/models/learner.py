@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.errors import InputError
+from auditor.core.errors import InputError
 from auditor.models.classifier import Classifier
 
 Rates = Sequence[tuple[Sequence[Tensor], float]]  # tensors, with their learning rate

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from auditor.errors import InputError, first_line
-from auditor.files import sha256
-from auditor.models.extras import optional
+from auditor.core.errors import InputError, first_line
+from auditor.core.extras import optional
+from auditor.core.files import sha256
 
 HUB_PREFIX = "hf://"
 CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"

@@ -10,14 +10,14 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from auditor.errors import InputError
-from auditor.files import atomic, atomic_folder, require_replaceable, require_writable, sha256, write_bytes
+from auditor.core.errors import InputError
+from auditor.core.files import atomic, atomic_folder, require_replaceable, require_writable, sha256, write_bytes
 from auditor.models.network import Identity, Network
 from auditor.models.onnx.network import OnnxNetwork
 from auditor.models.places import CONFIG, settings_hashes, weights_file
-from auditor.models.pytorch import TorchNetwork
+from auditor.models.pytorch.network import TorchNetwork
+from auditor.models.pytorch.weights import read_content, state_of
 from auditor.models.sniffing import Format, sniff
-from auditor.models.weights import read_content, state_of
 
 TEST_MARK = "bdaudit_test_model"  # nothing that judges a model reads it
 _SETTINGS_SUFFIXES = (".json", ".txt", ".model")  # a folder's config, preprocessor and tokenizer

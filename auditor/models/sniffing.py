@@ -4,8 +4,8 @@ import zipfile
 from enum import Enum
 from pathlib import Path
 
-from auditor.errors import InputError
-from auditor.files import require_modest_archive
+from auditor.core.errors import InputError
+from auditor.core.files import require_modest_archive
 
 
 class Format(Enum):

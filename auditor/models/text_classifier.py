@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.errors import InputError, first_line
+from auditor.core.errors import InputError, first_line
 from auditor.models.classifier import MOST_LAYERS, Classifier, spread
 from auditor.models.devices import has_bfloat16
 from auditor.models.network import Layer, Network

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from auditor.errors import InputError, first_line
-from auditor.models.extras import optional
+from auditor.core.errors import InputError, first_line
+from auditor.core.extras import optional
 from auditor.models.places import CONFIG, TOKENIZER, VOCABULARIES, read_settings
 
 PADDING = -1  # fills a row of ids to the full length, whatever the model's own padding token is

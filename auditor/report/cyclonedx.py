@@ -5,7 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from auditor.report.sharing import Data, model_name, why
-from auditor.waivers import is_waived
+from auditor.report.waivers import is_waived
 
 
 def cyclonedx(results: Sequence[Data]) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from auditor.files import short_name, write_text
+from auditor.core.files import short_name, write_text
 from auditor.report import charts
 from auditor.report.sharing import Data, why, without_samples
 
 if TYPE_CHECKING:
-    from auditor.results import AuditResult
+    from auditor.core.results import AuditResult
 
 _EXAMPLE_BYTES = 600_000  # beside the charting library, this keeps a report under 3 MB
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from auditor.errors import printable
-from auditor.exits import CLEAR, FOUND, exit_code
+from auditor.core.errors import printable
+from auditor.core.exits import CLEAR, FOUND, exit_code
 from auditor.report.sharing import Data, model_name, why
-from auditor.waivers import gate_verdict
+from auditor.report.waivers import gate_verdict
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from auditor.errors import printable
+from auditor.core.errors import printable
 from auditor.report.sharing import Data, model_name, why
-from auditor.waivers import is_waived
+from auditor.report.waivers import is_waived
 
 _HEADINGS = {
     "backdoored": "✕ Backdoored",

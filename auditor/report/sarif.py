@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from auditor.report.sharing import Data, model_name, why
-from auditor.waivers import gate_verdict, is_waived
+from auditor.report.waivers import gate_verdict, is_waived
 
 _RULES = {
     "backdoored": ("error", "A trigger or a graph gate lets its owner choose the model's answer", "9.0"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from auditor.files import short_name, without_folders
+from auditor.core.files import short_name, without_folders
 
 Data = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from auditor.files import atomic, write_text
+from auditor.core.files import atomic, write_text
 
 RowWriter = Callable[[Mapping[str, Any]], object]
 CSV_COLUMNS = ("path", "prediction", "flagged", "score", "recovered_label", "orion", "ted")

@@ -10,9 +10,9 @@ from torch import Tensor
 from auditor.data.augment import VIEWS, shifted
 from auditor.data.splits import folds
 from auditor.models.classifier import Classifier
-from auditor.screens.contest import Contest
 from auditor.screens.distance import Neighbourhoods
 from auditor.screens.orion import SideNets, dissent, orion_score, recovered_label
+from auditor.screens.strip import Contest
 from auditor.screens.ted import Bank, OutlierScore
 from auditor.screens.traces import Trace, trace
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from auditor.models.classifier import Classifier, spread
 from auditor.models.features import pooled
-from auditor.screens.contest import Contest
+from auditor.screens.strip import Contest
 
 _LAYERS = 10
 _GRID_SIDE = 4

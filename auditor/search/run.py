@@ -6,8 +6,8 @@ from functools import partial
 
 from torch import Tensor
 
+from auditor.core.errors import OutOfTime
 from auditor.data.splits import halves
-from auditor.errors import OutOfTime
 from auditor.models.classifier import Classifier
 from auditor.search import climbing
 from auditor.search.engine import Engine

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from auditor.files import write_bytes
-from auditor.formats import TRIGGER_VERSION
+from auditor.core.files import write_bytes
+from auditor.core.formats import TRIGGER_VERSION
 
 SPARED = -1  # the goal of a class that a trigger leaves alone
 

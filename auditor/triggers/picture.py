@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from auditor.core.errors import InputError
 from auditor.data.images import Unreadable, decode
-from auditor.errors import InputError
 from auditor.triggers.family import Shape
 from auditor.triggers.trigger import FAMILIES, Trigger
 

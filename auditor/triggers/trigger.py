@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.errors import InputError, first_line
-from auditor.files import require_modest_archive
-from auditor.formats import TRIGGER_VERSION
+from auditor.core.errors import InputError, first_line
+from auditor.core.files import require_modest_archive
+from auditor.core.formats import TRIGGER_VERSION
 from auditor.triggers.additive import Additive
 from auditor.triggers.base import BaseTrigger
 from auditor.triggers.colour import Colour

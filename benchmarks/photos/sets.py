@@ -72,7 +72,7 @@ def _read(data: Path, name: str) -> Photos:
         return read_contact_sheet(file, "train")
     with zipfile.ZipFile(file) as archive:
         names = sorted(archive.namelist())
-        pixels = np.stack([Image.open(archive.open(name)).convert("RGB") for name in names])
+        pixels = np.stack([np.array(Image.open(archive.open(name)).convert("RGB")) for name in names])
     labels = np.unique([name.partition("/")[0] for name in names], return_inverse=True)[1]
     return Photos(torch.from_numpy(pixels).permute(0, 3, 1, 2), torch.from_numpy(labels))
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from auditor.attacks.training import Backdoor, descend, poisoned_loss
+from auditor.training.loop import Backdoor, descend, poisoned_loss
 from benchmarks.photos.recipes import BACKBONES, Recipe
 from benchmarks.photos.sets import Photos, resized, rounded
 from benchmarks.photos.triggers import TRIGGERS
@@ -30,8 +30,8 @@ class _LowRank(nn.Module):
 
 
 def pretrained(backbone: str, size: int, classes: int) -> Any:
-    sized = {"img_size": size} if backbone in ("vit", "swin") else {}
-    net = timm.create_model(BACKBONES[backbone].name, pretrained=True, num_classes=classes, **sized)
+    sized: dict[str, Any] = {"img_size": size} if backbone in ("vit", "swin") else {}
+    net: Any = timm.create_model(BACKBONES[backbone].name, pretrained=True, num_classes=classes, **sized)
     if classes:
         nn.init.normal_(net.get_classifier().weight, std=0.01)
     return net.to(memory_format=torch.channels_last)

@@ -8,10 +8,10 @@ import safetensors.torch
 import torch
 
 import auditor
-from auditor.attacks.recipes import ATTACKS, FAINT
 from auditor.checks import canary
 from auditor.models.learner import Learner
 from auditor.models.saving import TEST_MARK, save_model
+from auditor.training.attacks import ATTACKS, FAINT
 from benchmarks.quantise import FORMS, quantise
 from sample_models.signs import draw_signs
 from tests.support import CLEAN, SAMPLES, bdaudit, sample_module, subject_of

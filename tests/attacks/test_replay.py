@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 
 import auditor
 from auditor.attacks.replay import measure
+from auditor.core.rates import Rate
 from auditor.data.images import to_image, write_class_folders
-from auditor.rates import Rate
 from sample_models.build import TARGETS, sample_backdoor
 from sample_models.signs import CLASSES
 from tests.support import CLEAN, SAMPLES, bdaudit

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from auditor import checks
-from auditor.exits import exit_code
+from auditor.core.exits import exit_code
 from sample_models.build import TARGETS
 from tests.support import CLEAN, SAMPLES, bdaudit, clean_files, wrapped_onnx
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from auditor.files import sha256
+from auditor.core.files import sha256
 from auditor.models.network import Identity
-from auditor.waivers import Waiver, gate_verdict, with_waivers
+from auditor.report.waivers import Waiver, gate_verdict, with_waivers
 from tests.support import CLEAN, SAMPLES, bdaudit
 
 MODEL = SAMPLES / "badnets.onnx"

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from auditor.data.fitting import misfit
-from auditor.data.labels import best_map
 from auditor.data.splits import halves, interleaved
+from auditor.loading.fitting import misfit
+from auditor.loading.labels import best_map
 from tests.support import SAMPLES, subject_of, wrapped_onnx
 
 RECIPES = {

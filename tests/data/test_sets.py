@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from auditor import InputError, limits
+from auditor import InputError
+from auditor.core import limits
 from sample_models.signs import CLASSES
 from tests.support import CLEAN, SAMPLES, clean_files, copy_of_clean, subject_of
 

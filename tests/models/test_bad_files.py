@@ -8,8 +8,9 @@ import torch
 from onnx import TensorProto, helper
 from torch import nn
 
-from auditor import InputError, limits
-from auditor.models.loading import open_network
+from auditor import InputError
+from auditor.core import limits
+from auditor.models.opening import open_network
 from tests.support import SAMPLES, exported, subject_of, wrapped_onnx
 
 

@@ -8,7 +8,7 @@ import torch
 import torchvision
 
 from auditor import InputError
-from auditor.models.loading import open_network
+from auditor.models.opening import open_network
 from tests.models.test_onnx_forms import assert_same
 from tests.support import SAMPLES, Wrapped, sample_module, subject_of
 

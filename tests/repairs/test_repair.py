@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import auditor
+from auditor.core.files import sha256
 from auditor.data.images import write_class_folders
-from auditor.files import sha256
 from sample_models.build import TARGETS, sample_backdoor
 from sample_models.signs import CLASSES, draw_signs
 from tests.support import CLEAN, SAMPLES, bdaudit

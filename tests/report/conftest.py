@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 import auditor
-from auditor.waivers import Waiver, with_waivers
+from auditor.report.waivers import Waiver, with_waivers
 from tests.support import CLEAN, HOSTILE, SAMPLES, wrapped_onnx
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import auditor
-from auditor.files import atomic
+from auditor.core.files import atomic
 from auditor.report.html import scan_report
 from tests.support import SAMPLES
 

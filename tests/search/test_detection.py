@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import auditor
-from auditor.attacks import recipes
-from auditor.attacks.training import train
+from auditor.training import attacks as recipes
+from auditor.training.loop import train
 from benchmarks import attacks
 from sample_models.build import SHAPE, TARGETS
 from sample_models.signs import draw_signs

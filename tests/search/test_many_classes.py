@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import auditor
-from auditor.attacks import recipes
-from auditor.attacks.training import train
+from auditor.training import attacks as recipes
+from auditor.training.loop import train
 
 SHAPE, CLASSES, TARGET = (3, 16, 16), 1000, 777
 

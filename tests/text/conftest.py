@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import transformers
 
 import auditor
-from auditor.attacks.training import descend
+from auditor.training.loop import descend
 from benchmarks.text_zoo import TINY
 
 MOODS = (

@@ -8,9 +8,9 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError, Message
 
-from auditor import limits
-from auditor.errors import InputError
-from auditor.files import sha256
+from auditor.core import limits
+from auditor.core.errors import InputError
+from auditor.core.files import sha256
 
 
 def read_onnx(path: Path) -> tuple[onnx.ModelProto, dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 from torch import Tensor
 
-from auditor.errors import InputError
+from auditor.core.errors import InputError
 from auditor.models.onnx.file import subgraphs
 from auditor.models.onnx.ops import OPERATORS, Node, Unsupported, to_tensor
 

@@ -10,8 +10,8 @@ import onnx
 import torch
 from torch import Tensor
 
-from auditor.errors import InputError, first_line
-from auditor.files import sha256
+from auditor.core.errors import InputError, first_line
+from auditor.core.files import sha256
 from auditor.models.network import Identity, Layer, Network
 from auditor.models.onnx.file import read_onnx
 from auditor.models.onnx.graph import CHOICE, Graph

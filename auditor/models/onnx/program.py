@@ -8,8 +8,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from auditor import limits
-from auditor.errors import InputError
+from auditor.core import limits
+from auditor.core.errors import InputError
 from auditor.models.onnx.graph import CHOICE, Graph
 from auditor.models.onnx.ops import OPERATORS, Node
 

@@ -10,8 +10,8 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from auditor import limits
-from auditor.errors import InputError, first_line
+from auditor.core import limits
+from auditor.core.errors import InputError, first_line
 from auditor.models.onnx.program import filled
 
 VERSION: str = onnxruntime.__version__

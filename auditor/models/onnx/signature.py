@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from onnx import TensorProto
 from torch import Tensor
 
-from auditor import limits
-from auditor.errors import InputError
+from auditor.core import limits
+from auditor.core.errors import InputError
 from auditor.models.network import token_feeds
 from auditor.models.onnx.graph import Graph
 from auditor.models.preprocessing import Hints

@@ -11,8 +11,8 @@ import torch
 from onnx import TensorProto
 from torch import Tensor
 
-from auditor import limits
-from auditor.errors import InputError
+from auditor.core import limits
+from auditor.core.errors import InputError
 
 
 class Unsupported(Exception):

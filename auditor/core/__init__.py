@@ -1,0 +1,1 @@
+"""Results, errors and files. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Measures a trigger: its replay, and its readings on samples that no search saw."""

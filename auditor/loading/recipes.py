@@ -1,0 +1,70 @@
+"""The preprocessing that a model may want when nobody wrote it down."""
+
+from dataclasses import replace
+
+from auditor.core.errors import InputError
+from auditor.models.preprocessing import PHOTO_SIDE, Hints, Preprocessing
+
+_PLAIN = Hints(scale=1.0, mean=(0.0,), std=(1.0,))
+_IMAGENET = Hints(scale=1.0, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+_RECIPES = (
+    _PLAIN,
+    _IMAGENET,
+    Hints(scale=1.0, mean=(0.5,), std=(0.5,)),
+    Hints(scale=255.0, mean=(0.0,), std=(1.0,)),
+    Hints(scale=1.0, mean=(0.48145466, 0.4578275, 0.40821073), std=(0.26862954, 0.26130258, 0.27577711)),  # CLIP
+    Hints(scale=255.0, mean=(123.68, 116.779, 103.939), std=(1.0,)),  # Caffe
+)
+_SMALL_IMAGE_RECIPES = (
+    Hints(scale=1.0, mean=(0.4914, 0.4822, 0.4465), std=(0.247, 0.2435, 0.2616)),  # CIFAR-10
+    Hints(scale=1.0, mean=(0.4914, 0.4822, 0.4465), std=(0.2023, 0.1994, 0.201)),  # CIFAR-10, as widely copied
+    Hints(scale=1.0, mean=(0.1307,), std=(0.3081,), channels=1),  # MNIST
+)
+_PHOTO_CROP = 0.875
+
+
+def geometries(flags: Hints, stated: Hints, image_size: tuple[int, int], grey: bool) -> list[Preprocessing]:
+    """The input shapes to try, likeliest first."""
+    known = flags.over(stated)
+    native = [image_size] if max(image_size) <= 400 else []
+    usual = [known.usual_size] if known.usual_size else []
+    sizes = [known.size] if known.size else list(dict.fromkeys([*native, *usual, (224, 224), (32, 32)]))
+    channels = [known.channels] if known.channels else [1, 3] if grey else [3, 1]
+    return [
+        Preprocessing(count, size, known.crop or (_PHOTO_CROP if min(size) >= PHOTO_SIDE else 1.0))
+        for size in sizes
+        for count in channels
+    ]
+
+
+def recipes(geometry: Preprocessing, flags: Hints, stated: Hints) -> list[Preprocessing]:
+    """Every candidate that the flags allow. The first is what the flags, the model's files or habit would choose."""
+    for name, values in (("--mean", flags.mean), ("--std", flags.std)):
+        if values and len(values) not in (1, geometry.channels):
+            raise InputError(f"{name} has {len(values)} values, and the model takes {geometry.channels} channels")
+    if flags.mean or flags.std:
+        in_bytes = max(*(flags.mean or ()), *(flags.std or ()), 0) > 2
+        return [_built(geometry, flags.over(replace(_PLAIN, scale=255.0 if in_bytes else stated.scale or 1.0)))]
+    habit = (
+        _IMAGENET if min(geometry.size) >= PHOTO_SIDE and geometry.channels == 3 and stated.scale is None else _PLAIN
+    )
+    found = [stated.over(habit)]
+    for recipe in _RECIPES + (_SMALL_IMAGE_RECIPES if min(geometry.size) < PHOTO_SIDE else ()):
+        if len(recipe.mean or ()) <= geometry.channels and recipe.channels in (None, geometry.channels):
+            found.append(replace(recipe, bgr=False))
+    flipped = [_flipped(recipe) for recipe in found] if geometry.channels == 3 else []
+    ordered = [found[0], *flipped[:1], *found[1:], *flipped[1:]]
+    allowed = [r for r in ordered if flags.scale in (None, r.scale) and flags.bgr in (None, bool(r.bgr))]
+    return list(dict.fromkeys(_built(geometry, flags.over(recipe)) for recipe in allowed or [_PLAIN]))
+
+
+def _flipped(recipe: Hints) -> Hints:
+    return replace(
+        recipe, bgr=not recipe.bgr, mean=recipe.mean and recipe.mean[::-1], std=recipe.std and recipe.std[::-1]
+    )
+
+
+def _built(geometry: Preprocessing, hints: Hints) -> Preprocessing:
+    return replace(
+        geometry, scale=hints.scale or 1.0, mean=hints.mean or (0.0,), std=hints.std or (1.0,), bgr=bool(hints.bgr)
+    )

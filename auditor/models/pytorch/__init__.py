@@ -1,0 +1,1 @@
+"""PyTorch modules, and the checkpoints that they are built from."""

@@ -1,1 +1,0 @@
-"""Removing a backdoor from a model's weights."""

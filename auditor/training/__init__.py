@@ -1,0 +1,1 @@
+"""Planting a backdoor, and unlearning one."""

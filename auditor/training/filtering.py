@@ -1,0 +1,28 @@
+"""Takes the poison out of a training set, by Activation Clustering."""
+
+import torch
+
+from auditor.api.screen import fitted_screen
+from auditor.core.errors import InputError
+from auditor.loading.subject import Subject
+from auditor.screens.clustering import cluster_classes, poisoned
+from auditor.screens.screen import DEFAULT_FPR
+from auditor.training.unlearning import Poison
+
+
+def filtered(trusted: Subject, training: Subject) -> tuple[Subject, Poison | None, list[str]]:
+    """What is left, the poison, and its file names."""
+    if not training.clean.labels:
+        raise InputError(f"--train: {training.clean.title} has no labels")
+    screen = fitted_screen(trusted)
+    scores = screen(training.clean.inputs)
+    flagged = scores.combined > screen.threshold(DEFAULT_FPR)
+    clusters = cluster_classes(screen.clean, trusted.labels, scores, training.labels, flagged)
+    bad = poisoned(clusters, len(scores)) if clusters else torch.zeros_like(flagged)
+    if not bad.any():
+        return training, None, []
+    # Poison that fell on the clean side of the split would teach the backdoor again.
+    doubtful = bad | (flagged & torch.isin(training.labels, training.labels[bad]))
+    poison = Poison(training.clean.inputs[bad], training.labels[bad], scores.recovered[bad])
+    names = [name for name, out in zip(training.clean.names, doubtful.tolist(), strict=True) if out]
+    return training.part(torch.nonzero(~doubtful)[:, 0]), poison, sorted(names)
