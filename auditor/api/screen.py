@@ -16,7 +16,6 @@ from auditor.checks.screens import cluster_evidence
 from auditor.core.errors import Inconclusive, InputError
 from auditor.core.formats import RESULT_SCHEMA
 from auditor.core.results import plain
-from auditor.data.images import to_pixels
 from auditor.data.reading import Batch, batches
 from auditor.data.samples import Sample, SampleSet
 from auditor.evaluation.pictures import data_uri
@@ -128,7 +127,7 @@ class Screening:
         if not shown:
             return {"picture": None, "pieces": [], "words": []}
         if not isinstance(model, TextClassifier):
-            return {"picture": data_uri(to_pixels(sample.read(), model.preprocessing) / 255, 96)}
+            return {"picture": data_uri(model.preprocessing.to_pixels(sample.read()) / 255, 96)}
         if row.flagged and row.prediction is not None:
             return {"pieces": blame(model, sample.read(), row.prediction).pieces}
         return {"pieces": [(sample.read()[:_SHOWN], False)]}

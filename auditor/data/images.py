@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
 from auditor.core import limits
-from auditor.models.preprocessing import Preprocessing
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")  # others, such as EPS, start outside programs
@@ -38,17 +36,6 @@ def decode(opener: Callable[[], IO[bytes]], keep_alpha: bool = False) -> Image.I
         raise
     except Exception as error:  # decoders and archives raise a dozen unrelated types
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
-
-
-def to_pixels(image: Image.Image, preprocessing: Preprocessing) -> Tensor:
-    """uint8 CHW. An image that already has the right size is not resampled, which would blur a faint trigger."""
-    height, width = preprocessing.size
-    image = image.convert("L" if preprocessing.channels == 1 else "RGB")
-    if image.size != (width, height) and preprocessing.crop < 1:
-        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=(1 - preprocessing.crop) / 2)
-    elif image.size != (width, height):
-        image = image.resize((width, height), Image.Resampling.BICUBIC)
-    return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
 
 def to_image(pixels: Tensor) -> Image.Image:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from auditor.core.errors import InputError
-from auditor.data.images import Unreadable, to_pixels
+from auditor.data.images import Unreadable
 from auditor.data.samples import Sample, SampleSet
 from auditor.data.splits import interleaved
 from auditor.models.preprocessing import Preprocessing
@@ -53,7 +53,7 @@ def as_inputs(stored: Tensor) -> Tensor:
 
 def _encoded(sample: Sample, encoding: Encoding) -> Tensor:
     if isinstance(encoding, Preprocessing):
-        return to_pixels(sample.read(), encoding)
+        return encoding.to_pixels(sample.read())
     if not encoding.bare(text := sample.read()):
         raise Unreadable("the text is empty")
     return encoding(text)

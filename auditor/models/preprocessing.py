@@ -3,7 +3,9 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
+from PIL import Image, ImageOps
 from torch import Tensor
 
 PHOTO_SIDE = 128  # from here up, a model is taken to follow ImageNet's habits, and each pass is costly
@@ -46,6 +48,16 @@ class Preprocessing:
             return x
         mean, std = (_per_channel(values, x.device) for values in (self.mean, self.std))
         return (x * self.scale - mean) / std
+
+    def to_pixels(self, image: Image.Image) -> Tensor:
+        """uint8 CHW. An image that already has the right size is not resampled, which would blur a faint trigger."""
+        height, width = self.size
+        image = image.convert("L" if self.channels == 1 else "RGB")
+        if image.size != (width, height) and self.crop < 1:
+            image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=(1 - self.crop) / 2)
+        elif image.size != (width, height):
+            image = image.resize((width, height), Image.Resampling.BICUBIC)
+        return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"description": self.describe()}
