@@ -10,4 +10,7 @@ IMAGE_PIXELS = 120_000_000
 INPUT_SIDE = 2048
 FILE_BYTES = 2**28  # one image or label file, unpacked
 ARRAY_BYTES = 2**32
+PARQUET_BYTES = 2**30  # as saved, and unpacked
+TABLE_ROWS = 2_000_000
+TABLE_CELLS = 2**26
 EXPANSION_RATIO = 200  # applies once an archive unpacks to more than FILE_BYTES
