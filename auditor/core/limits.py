@@ -12,5 +12,6 @@ FILE_BYTES = 2**28  # one image or label file, unpacked
 ARRAY_BYTES = 2**32
 PARQUET_BYTES = 2**30  # as saved, and unpacked
 TABLE_ROWS = 2_000_000
+TABLE_COLUMNS = 30_000  # one for each class of ImageNet-21k fits
 TABLE_CELLS = 2**26
 EXPANSION_RATIO = 200  # applies once an archive unpacks to more than FILE_BYTES

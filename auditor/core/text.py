@@ -19,8 +19,10 @@ def decode_text(name: str, data: bytes) -> str:
         threshold=math.inf,
         preemptive_behaviour=False,
     ).best()
-    if match is None or "\0" in str(match):
+    if match is None:
         raise InputError(f"{name} is not UTF-8, Windows-1252 or UTF-16 text with a byte order mark: save it as UTF-8")
+    if "\0" in str(match):
+        raise InputError(f"{name} has zero bytes, as UTF-16 without a byte order mark does: save it as UTF-8")
     return str(match)
 
 

@@ -2,45 +2,40 @@
 
 import os
 import re
-import zipfile
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from auditor.core import limits
+from PIL import Image
+
 from auditor.core.errors import InputError
-from auditor.core.files import files_under, is_litter, require_modest_archive
-from auditor.data.arrays import from_arrays, read_npz
-from auditor.data.images import SUFFIXES, decode
-from auditor.data.samples import Sample, SampleSet
-from auditor.data.tables import decode_text, lines, read_table
+from auditor.data.array_files import npy_pair, read_arrays
+from auditor.data.folders import from_folder, from_table
+from auditor.data.images import SUFFIXES
+from auditor.data.label_files import READ_SUFFIXES
+from auditor.data.label_tables import embedded_set, image_column
+from auditor.data.listing import Files, in_archive, in_folder, opener_of, read_bytes, suffix
+from auditor.data.objects import from_objects
+from auditor.data.records import parquet_records
+from auditor.data.samples import SampleSet
+from auditor.data.shards import read_shards
+from auditor.data.tables import from_records
 
-Files = dict[str, Callable[[], IO[bytes]]]
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_LISTS = {"labels.txt", "classes.txt"}
-_TABLES = {".csv", ".tsv", ".txt"}
+_FIGURES = 10  # a data set's repository may hold a few pictures for its README
 
 
 def open_samples(source: Any) -> SampleSet:
-    """`source` is a path, an array of images, or a pair of images and labels."""
-    if not isinstance(source, str | os.PathLike):
-        return from_arrays("array", *source) if isinstance(source, tuple) else from_arrays("array", source)
-    path = Path(source)
-    suffix = path.suffix.lower()
-    if path.is_dir():
-        return _from_files(path, _in_folder(path))
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    if suffix == ".npz":
-        return read_npz(path)
-    if suffix == ".zip":
-        return _from_files(path, _in_archive(path))
-    if suffix in _TABLES:
-        return _from_files(path, _in_folder(path.parent), path.name)
-    if suffix in SUFFIXES:
-        return _from_files(path, {path.name: partial(_open_file, path.parent, path.name)})
-    raise InputError(f"{path.name} is not a sample set: give a folder of images, a .zip, a .npz or a .csv")
+    """`source` is a path, an array, a Dataset, a DataLoader or a list, or a tuple of one of these and its labels."""
+    if isinstance(source, str | os.PathLike):
+        return _from_path(Path(source))
+    if not (isinstance(source, tuple) and len(source) in (1, 2)):
+        return from_objects(source)
+    if not isinstance(source[0], str | os.PathLike | Image.Image):
+        return from_objects(*source)
+    if all(isinstance(part, str | os.PathLike) and suffix(os.fspath(part)) == ".npy" for part in source):
+        paths = [Path(part) for part in source]
+        return read_arrays(paths[0].name, dict(zip(("images.npy", "labels.npy"), map(opener_of, paths), strict=False)))
+    return from_objects(source)
 
 
 def natural(text: str) -> list[tuple[int, str]]:
@@ -48,90 +43,58 @@ def natural(text: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d{1,18})", text.casefold())]
 
 
-def _in_folder(root: Path) -> Files:
-    return {name: partial(_open_file, root, name) for name in files_under(root)}
+def images_among(files: Files) -> list[str]:
+    return sorted((name for name in files if suffix(name) in SUFFIXES), key=natural)
 
 
-def _open_file(folder: Path, name: str) -> IO[bytes]:
-    path = folder / name
-    if not path.is_file():  # opening a pipe would wait for ever
-        raise OSError("not a regular file")
-    return path.open("rb")
-
-
-def _in_archive(path: Path) -> Files:
-    """Members are read in place. Nothing is unpacked, so no name can lead anywhere."""
-    try:
-        require_modest_archive(path)
-        archive = zipfile.ZipFile(path)
-    except (OSError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path.name} is cut off or is not a zip archive") from error
-    members = {
-        member.filename.replace("\\", "/").removeprefix("./"): member
-        for member in archive.infolist()
-        if not member.is_dir()
-    }
-    return {
-        name: partial(archive.open, member)
-        for name, member in members.items()
-        if not any(map(is_litter, name.split("/")))
-    }
-
-
-def _from_files(path: Path, files: Files, table: str | None = None) -> SampleSet:
-    images = sorted((name for name in files if PurePosixPath(name).suffix.lower() in SUFFIXES), key=natural)
-    if not images:
-        raise InputError(f"{path} holds no images")
-    title = path.resolve().name
-    texts = {name: _text(name, files) for name in ([table] if table else sorted(filter(_may_hold_labels, files)))}
-    tables = {name: found for name, text in texts.items() if (found := read_table(name, text, images))}
-    listed = next(
-        (
-            lines(text)
-            for name, text in texts.items()
-            if name not in tables and PurePosixPath(name).name.lower() in _LISTS
-        ),
-        None,
+def _from_path(path: Path) -> SampleSet:
+    kind = path.suffix.lower()
+    if path.is_dir():
+        return _from_files(path, in_folder(path))
+    if not path.is_file():
+        raise InputError(f"{path} does not exist")
+    if kind == ".zip":
+        return _from_files(path, in_archive(path))
+    if kind == ".npz":
+        return read_arrays(path.name, in_archive(path))
+    if kind == ".npy":
+        return read_arrays(path.name, {file.name: opener_of(file) for file in npy_pair(path)})
+    if kind in SUFFIXES:
+        return _from_files(path, {path.name: opener_of(path)})
+    if kind in READ_SUFFIXES:
+        return _from_table(path)
+    raise InputError(
+        f"{path.name} is not a sample set: give a folder of images, a .zip, a .npz, a .npy, a .csv or a .parquet"
     )
-    labels, skipped = _folder_labels(images), {}
-    if tables:
-        labels = {image: label for found in tables.values() for image, label in found.labels.items()}
-        skipped = {name: "listed, but not there" for found in tables.values() for name in found.missing}
-    elif listed and not labels and len(listed) == len(images):
-        labels, listed = dict(zip(images, listed, strict=True)), None
-    elif table or (
-        not labels and (unused := [name for name in texts if PurePosixPath(name).name.lower() not in _LISTS])
-    ):
-        raise InputError(f"no row of {table or unused[0]} names one of the images, such as {images[0]}, beside a label")
-    samples = [
-        Sample(name, labels.get(name), partial(decode, files[name])) for name in images if not table or name in labels
-    ]
-    return SampleSet(title, samples, tuple(listed) if listed else None, skipped)
 
 
-def _may_hold_labels(name: str) -> bool:
-    path = PurePosixPath(name.lower())
-    return len(path.parts) <= 3 and (path.suffix in (".csv", ".tsv") or path.name in _LISTS)
+def _from_files(path: Path, files: Files) -> SampleSet:
+    title, images = path.resolve().name, images_among(files)
+    if len(images) < _FIGURES and (shards := _embedded_shards(files, beside_images=bool(images))):
+        return replace(shards, name=title)
+    if images:
+        return from_folder(title, files, images)
+    if any(suffix(name) == ".npy" for name in files):
+        return read_arrays(title, files)
+    raise InputError(f"{path} holds no images")
 
 
-def _text(name: str, files: Files) -> str:
+def _embedded_shards(files: Files, beside_images: bool) -> SampleSet | None:
     try:
-        with files[name]() as file:
-            data = file.read(limits.FILE_BYTES + 1)
-    except (OSError, RuntimeError, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {name}: {error}") from error
-    if len(data) > limits.FILE_BYTES:
-        raise InputError(f"{name} is over the limit of {limits.FILE_BYTES:,} bytes")
-    return decode_text(name, data)
+        return read_shards(files, embedded_set)
+    except InputError:
+        if beside_images:  # it may be their label table, and is read again as one
+            return None
+        raise
 
 
-def _folder_labels(images: list[str]) -> dict[str, str]:
-    """The first folder level that tells images apart, below any wrapping folder or train/val level."""
-    folders = {image: image.split("/")[:-1] for image in images}
-    deepest = max(map(len, folders.values()))
-    for level in range(deepest):
-        labels = {image: parts[level] for image, parts in folders.items() if len(parts) > level}
-        names = {name.casefold() for name in labels.values()}
-        if not names <= _SPLITS and (len(names) > 1 or level == deepest - 1):
-            return labels
-    return {}
+def _from_table(path: Path) -> SampleSet:
+    data = read_bytes(path.name, opener_of(path))
+    if suffix(path.name) == ".parquet":
+        table = from_records(path.name, parquet_records(path.name, data))
+        if image_column(table):
+            return embedded_set(table)
+    files = in_folder(path.parent)
+    if images := images_among(files):
+        return from_table(path.name, data, files, images)
+    raise InputError(f"no images lie beside {path}, in its folder or below it")

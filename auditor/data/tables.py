@@ -1,134 +1,153 @@
-"""Label files: a table that names images, or a plain list."""
+"""The one reader of tables: delimited text, JSON, JSON Lines and Parquet."""
 
 import csv
 import io
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
+from auditor.core import limits
 from auditor.core.errors import InputError
+from auditor.core.text import decode_text, lines  # noqa: F401 - loading/preparation.py takes `lines` from here
+from auditor.data.listing import suffix
+from auditor.data.records import Records, json_records, parquet_records, require_modest_table
 
-LABEL_HEADER = re.compile(r"(true|gt|ground_?truth)?_?(label|class|target|category|y)(s|es)?_?(id|idx|index|name)?")
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", *JSON_SUFFIXES}
+
+_SEPARATORS = "\t,;|"
+_LAST_SPACE, _FIRST_SPACE, _NUMBERS_ONLY = _SPACED = "last space", "first space", "numbers only"
+_NUMBER = r"(?:[\s,]++-?[\d.]++(?![^\s,]))"
+_NUMBER_RUN = re.compile(rf"(?<![\s,])({_NUMBER}{{4,}}|{_NUMBER}{{2,}}$)")  # a box, or the last columns
+_TOP_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    title: str | None  # None where there is no header above it
+    cells: Sequence[Any]  # texts, or the values of JSON and Parquet; None where a row is short
+    class_names: tuple[str, ...] | None = None  # what its numbers stand for
+
+    @property
+    def key(self) -> str:
+        return header_key(self.title or "")
 
 
 @dataclass(frozen=True)
-class LabelTable:
-    labels: dict[str, str]  # image: label
-    missing: list[str]  # named by a row, but not there
+class Table:
+    name: str
+    columns: list[Column]
+    row_lines: Sequence[int]  # where each row is in the file
 
 
-def decode_text(name: str, data: bytes, normalise: bool = True) -> str:
-    """Names are compared in one Unicode form. A model's inputs must stay as they are."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text (byte {error.start}): save it as UTF-8") from error
-    if "\0" in text:
-        raise InputError(f"{name} is not UTF-8 text (it has zero bytes, as UTF-16 does): save it as UTF-8")
-    return unicodedata.normalize("NFC", text) if normalise else text
+class Start(NamedTuple):
+    """Where the data begins when a text is split in one way, and how well that way fits."""
+
+    fit: int
+    row: int
 
 
-def whole_number(label: str) -> str:
-    """A spreadsheet may save the label 3 as 3.0 or 3,00."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", label)
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
 
 
-def header_key(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().casefold())
+FindStart = Callable[[list[list[str]]], Start | None]
 
 
-def lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
+def header_key(title: str) -> str:
+    return re.sub(r"[\W_]+", "_", title.casefold()).strip("_")
 
 
-def read_table(name: str, text: str, images: Collection[str]) -> LabelTable | None:
-    """None if no row names an image. The layout is found from the images' names, which leaves nothing to guess."""
-    finder = _Finder(images)
-    readings = [_split(name, text, separator) for separator in ",;\t|"]
-    readings += [[line.rsplit(None, 1) for line in lines(text)], [line.split(None, 1) for line in lines(text)]]
-    rows, column, matches = max(
-        ((rows, *finder.best_column(rows)) for rows in readings), key=lambda reading: reading[2]
-    )
-    if not matches:
-        return None
-    rows = [row for row in rows if len(row) > column and row[column]]
-    first = next(n for n, row in enumerate(rows) if finder.find(row[column]))
-    suffix = PurePosixPath(rows[first][column]).suffix
-    while first and suffix and rows[first - 1][column].endswith(suffix):  # rows of missing images are not the header
-        first -= 1
-    header, body = rows[first - 1] if first else [], rows[first:]
-    label_column = _label_column(name, header, [row for row in body if finder.find(row[column])], column)
-    labels: dict[str, str] = {}
-    missing = []
-    for row in body:
-        found, label = (
-            finder.find(row[column]),
-            whole_number("".join(row[label_column : label_column + 1])),
-        )
-        if len(found) > 1:
-            raise InputError(
-                f"{name}: {row[column]!r} could be {found[0]} or {found[1]}: give its folder and extension"
-            )
-        if not found:
-            missing.append(row[column])
-        elif label and labels.setdefault(found[0], label) != label:
-            raise InputError(f"{name} gives {found[0]} two labels, {labels[found[0]]!r} and {label!r}")
-    return LabelTable(labels, missing)
+def read_table(name: str, data: bytes, find_start: FindStart, spaces: bool = False) -> Table:
+    """Delimited text does not say how it is split, or where a title ends, so the caller looks for what it knows.
+
+    With `spaces`, cells may be divided by nothing else.
+    """
+    if suffix(name) == ".parquet":
+        return from_records(name, parquet_records(name, data))
+    text = decode_text(name, data)
+    if suffix(name) in JSON_SUFFIXES:
+        return from_records(name, json_records(name, text))
+    return _read_delimited(name, text, find_start, spaces)
 
 
-def _split(name: str, text: str, separator: str) -> list[list[str]]:
-    try:
-        rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows]
-    except csv.Error as error:
-        raise InputError(f"cannot read {name}: {error}") from error
-
-
-def _label_column(name: str, header: list[str], body: list[list[str]], image_column: int) -> int:
-    filled = [
-        n for n in range(max(map(len, body))) if n != image_column and any(row[n] for row in body if len(row) > n)
+def from_records(name: str, records: Records) -> Table:
+    """A record is a dictionary, a list of cells, or one cell."""
+    rows = [row if isinstance(row, dict) else dict(enumerate(_cells(row))) for row in records.rows]
+    keys = dict.fromkeys(key for row in rows for key in row)
+    require_modest_table(name, len(rows), len(keys))
+    columns = [
+        Column(key if isinstance(key, str) else None, [row.get(key) for row in rows], records.class_names.get(str(key)))
+        for key in keys
     ]
-    named = [n for n in filled if n < len(header) and LABEL_HEADER.fullmatch(header_key(header[n]))]
-    repeating = [n for n in filled if len({"".join(row[n : n + 1]) for row in body}) < len(body)]  # not a row number
-    choices = named or repeating or filled
-    if (
-        len(
-            {len({tuple("".join(row[n : n + 1]) for n in group) for row in body}) for group in (choices, *zip(choices))}
-        )
-        == 1
-        and choices
-    ):
-        return choices[0]  # several columns, such as an index and a name, may say the same thing
-    columns = ", ".join(header[n] if n < len(header) else f"column {n + 1}" for n in choices) or "no other column"
-    raise InputError(f"{name}: cannot tell which column holds the labels ({columns}): give it the header 'label'")
+    return Table(name, columns, records.lines or range(1, len(rows) + 1))
 
 
-class _Finder:
-    """Finds an image by the end of its path, with or without the extension, in any case."""
+def _read_delimited(name: str, text: str, find_start: FindStart, spaces: bool) -> Table:
+    require_modest_table(name, max(text.count("\n"), text.count("\r")), 1)
+    csv.field_size_limit(limits.FILE_BYTES)
+    separator, start = _layout(text, find_start, spaces)
+    rows = _checked_rows(name, text, separator)
+    header = rows[start - 1].cells if 0 < start <= len(rows) else []
+    # Tables that were joined end to end repeat their header.
+    body = [row for row in rows[start:] if row.cells != header or len(header) == 1]
+    require_modest_table(name, len(body), max([len(header), *(len(row.cells) for row in body)]))
+    columns = zip_longest(header, *(row.cells for row in body))
+    return Table(name, [Column(cells[0], cells[1:]) for cells in columns], [row.line for row in body])
 
-    def __init__(self, images: Collection[str]) -> None:
-        self._exact = {image: [image] for image in images}
-        self._endings: dict[str, list[str]] = defaultdict(list)
-        for image in images:
-            parts = unicodedata.normalize("NFC", image).casefold().split("/")
-            for start in range(len(parts)):
-                ending = "/".join(parts[start:])
-                self._endings[ending].append(image)
-                self._endings[ending.rpartition(".")[0]].append(image)
 
-    def find(self, cell: str) -> list[str]:
-        parts = cell.replace("\\", "/").casefold().split("/")
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        return self._exact.get(cell) or next(
-            (self._endings[ending] for ending in endings if ending in self._endings), []
-        )
+def _cells(record: Any) -> Sequence[Any]:
+    return record if isinstance(record, list | tuple) else [record]
 
-    def best_column(self, rows: list[list[str]]) -> tuple[int, int]:
-        """The column that names the most different images, and how many."""
-        cells = dict.fromkeys((n, cell) for row in rows if len(row) > 1 for n, cell in enumerate(row))
-        # Where images are named 0.png, 1.png and so on, a full name outranks a row number.
-        counts = Counter(n for n, cell in cells if self.find(cell) for _ in range(1 + ("." in cell)))
-        return counts.most_common(1)[0] if counts else (0, 0)
+
+def _layout(text: str, find_start: FindStart, spaces: bool) -> tuple[str, int]:
+    """The separator that fits best, and the first row of data. Failing any, the first row is the header."""
+    separators = [separator for separator in _SEPARATORS if separator in text or separator == "\t"]
+    for most in (_TOP_ROWS, None):  # the top nearly always tells
+        starts = {
+            separator: start
+            for separator in (*separators, *(_SPACED if spaces else ()))
+            if (start := find_start([row.cells for row in islice(_rows(text, separator), most)]))
+        }
+        if starts:
+            # Spaces occur in any table, so they must fit clearly better.
+            best = max(starts, key=lambda separator: starts[separator].fit * (2 if separator in _SPACED else 3))
+            return best, starts[best].row
+    return max(separators, key=text.lstrip().partition("\n")[0].count), 1
+
+
+def _checked_rows(name: str, text: str, separator: str) -> list[_Row]:
+    """An unclosed quote swallows the rows after it. In a TSV that shows that its quotes are plain characters."""
+    rows: list[_Row] = []
+    try:
+        rows.extend(_rows(text, separator, strict=True))
+    except csv.Error as error:
+        if separator == "\t":
+            return list(_rows(text, separator, quote=None))
+        line, rows = rows[-1].line + 1 if rows else 1, list(_rows(text, separator))
+        if any("\n" in cell for row in rows for cell in row.cells):
+            raise InputError(f"{name}, line {line}: a quote is not closed, or not doubled inside a cell") from error
+    if separator == "\t" and any("\t" in cell and "\n" in cell for row in rows for cell in row.cells):
+        return list(_rows(text, separator, quote=None))
+    return rows
+
+
+def _rows(text: str, separator: str, quote: str | None = '"', strict: bool = False) -> Iterator[_Row]:
+    stream = io.StringIO(text, newline=None)  # not splitlines(): a text may hold U+2028 or a form feed
+    if separator in _SPACED:
+        numbered = ((number, _split_spaced(line.strip(), separator)) for number, line in enumerate(stream, 1))
+    else:
+        reader = csv.reader(stream, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=strict)
+        numbered = ((reader.line_num, cells) for cells in reader)
+    rows = (_Row(number, [cell.strip() for cell in cells]) for number, cells in numbered)
+    return (row for row in rows if any(row.cells))
+
+
+def _split_spaced(line: str, where: str) -> list[str]:
+    """Names and labels may hold spaces themselves, so a line is split once, and round a run of numbers."""
+    head, *rest = _NUMBER_RUN.split(line, maxsplit=1)
+    cells = {_LAST_SPACE: head.rsplit(None, 1), _FIRST_SPACE: head.split(None, 1), _NUMBERS_ONLY: [head]}[where]
+    return [*cells, *rest[0].replace(",", " ").split(), rest[1].lstrip(", ")] if rest else cells

@@ -1,125 +1,144 @@
-"""Sets of texts: CSV, TSV, JSON Lines or plain lines, with or without labels."""
+"""Sets of texts and of sentence pairs: tables, plain lines, or a Python list."""
 
-import csv
 import io
-import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from auditor.core import limits
 from auditor.core.errors import InputError
-from auditor.data.samples import Sample, SampleSet
-from auditor.data.tables import LABEL_HEADER, decode_text, header_key, whole_number
+from auditor.core.text import decode_text
+from auditor.data.arrays import given_labels
+from auditor.data.columns import stated_labels
+from auditor.data.listing import in_folder, opener_of, read_bytes
+from auditor.data.records import Records
+from auditor.data.samples import Labels, SampleSet, sample_set
+from auditor.data.shards import read_shards
+from auditor.data.tables import TABLE_SUFFIXES, Column, Start, Table, from_records, header_key, read_table
+
+Text = str | tuple[str, ...]
 
 _TEXT_HEADER = re.compile(r"(text|sentence|review|comment|content|tweet|message|document|body|input)s?(_?text)?")
-_SEPARATORS = "\t,;|"
-_HEADER_ROWS = 5  # a title may stand above the header
-_Row = tuple[int, str, str | None]  # its line, text and label
+_PAIR_HEADERS = (  # without their underscores
+    *((f"{word}{a}", f"{word}{b}") for word in ("sentence", "question", "text", "sent") for a, b in ("12", "ab")),
+    ("premise", "hypothesis"),
+    ("text", "textpair"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
+    ("1string", "2string"),
+)
+_HEADER_ROWS = 10  # a title may stand above the header
+_TOP_CHARACTERS = 100_000
 
 
 def open_texts(source: Any) -> SampleSet:
-    """`source` is a path, a list of texts, or a pair of texts and labels."""
+    """`source` is a path, a list of texts, pairs or records, or a tuple of such a list and its labels."""
     if not isinstance(source, str | os.PathLike):
-        paired = isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], str)
-        texts, labels = source if paired else (source, [None] * len(source))
-        if len(texts) != len(labels) or not all(isinstance(text, str) for text in texts):
-            raise InputError("a text model needs a list of texts, or a pair of texts and as many labels")
-        return _as_set("list", zip(range(len(texts)), texts, map(_label, labels), strict=True))
+        return _from_objects(source)
     path = Path(source)
+    if path.is_dir() and (shards := read_shards(in_folder(path), _from_table)):
+        return replace(shards, name=path.resolve().name)
     if not path.is_file():
-        what = "is not a file of texts: give a .csv, .tsv, .jsonl or .txt" if path.exists() else "does not exist"
-        raise InputError(f"{path} {what}")
-    if path.stat().st_size > limits.FILE_BYTES:
-        raise InputError(f"{path.name} is over the limit of {limits.FILE_BYTES:,} bytes")
-    content, suffix = decode_text(path.name, path.read_bytes(), normalise=False), path.suffix.lower()
-    # Not splitlines(): a text may hold U+2028 or a form feed.
-    lines = [(n, line.strip()) for n, line in enumerate(io.StringIO(content, newline=None), 1) if line.strip()]
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _as_set(path.name, (_json_row(path.name, *line) for line in lines))
-    if suffix in (".csv", ".tsv"):
-        return _as_set(path.name, _table_rows(path.name, content))
-    return _as_set(path.name, ((n, line, None) for n, line in lines))
+        what = "is not a file of texts: give a .csv, .tsv, .jsonl, .parquet or .txt"
+        raise InputError(f"{path} {what if path.exists() else 'does not exist'}")
+    data = read_bytes(path.name, opener_of(path))
+    if path.suffix.lower() not in TABLE_SUFFIXES and not _is_tabular(text := decode_text(path.name, data)):
+        lines = {n: line.strip() for n, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()}
+        return _as_set(path.name, lines.keys(), list(lines.values()), None)
+    return _from_table(read_table(path.name, data, find_text_header))
 
 
-def _as_set(name: str, rows: Iterable[_Row]) -> SampleSet:
-    # JSON can hold half of a surrogate pair, which no tokenizer takes.
-    samples = [
-        Sample(f"{name}:{n}", label, partial(str, text.encode(errors="replace"), "utf-8")) for n, text, label in rows
-    ]
-    if not samples:
-        raise InputError(f"{name} holds no texts")
-    return SampleSet(name, samples)
+def text_columns(titles: Sequence[str | None]) -> list[tuple[int, ...]]:
+    """Each column, or pair of columns, that is headed as the text."""
+    keys = [header_key(title or "") for title in titles]
+    places = {key.replace("_", ""): n for n, key in enumerate(keys)}
+    pairs: list[tuple[int, ...]] = [(places[a], places[b]) for a, b in _PAIR_HEADERS if a in places and b in places]
+    exact: list[tuple[int, ...]] = [(n,) for n, key in enumerate(keys) if key == "text"]
+    return pairs[:1] or exact or [(n,) for n, key in enumerate(keys) if _TEXT_HEADER.fullmatch(key)]
 
 
-def _label(value: Any) -> str | None:
-    text = "" if value is None else str(value.item() if hasattr(value, "item") else value).strip()
-    return None if text in ("", "-1", "nan") else whole_number(text)  # no label, to GLUE and pandas
+def find_text_header(rows: list[list[str]]) -> Start | None:
+    """The widest row near the top that names the text."""
+    starts = [Start(sum(map(bool, row)), n + 1) for n, row in enumerate(rows[:_HEADER_ROWS]) if text_columns(row)]
+    return max(starts, key=lambda start: start.fit, default=None)
 
 
-def _columns(name: str, header: Sequence[str]) -> tuple[int, int | None] | None:
-    """Where the text and the label are, if this is a header."""
-    keys = [header_key(cell) for cell in header]
-    texts = [n for n, key in enumerate(keys) if key == "text"] or [
-        n for n, k in enumerate(keys) if _TEXT_HEADER.fullmatch(k)
-    ]
-    labels = [n for n, key in enumerate(keys) if key == "label"] or [
-        n for n, key in enumerate(keys) if LABEL_HEADER.fullmatch(key) or key == "sentiment"
-    ]
-    for found, kind in ((texts, "text"), (labels, "label")):
-        if texts and len(found) > 1:
-            raise InputError(f"{name}: {' or '.join(header[n] for n in found)} could be the {kind}: name one '{kind}'")
-    return (texts[0], labels[0] if labels else None) if texts else None
+def _is_tabular(text: str) -> bool:
+    """Excel's "Unicode Text" is a table in a .txt. A line of prose is no header, even if it starts with "Review,"."""
+    first = next(io.StringIO(text[:_TOP_CHARACTERS].lstrip("\r\n"), newline=None), "")
+    titles = re.split(r"[\t,;|]", first)
+    return len(titles) > 1 and bool(text_columns(titles)) and ("\t" in first or "label" in map(header_key, titles))
 
 
-def _no_text_column(name: str, header: Sequence[str]) -> InputError:
-    return InputError(f"{name} has no text column among {', '.join(cell[:30] for cell in header[:8])}: name one 'text'")
-
-
-def _json_row(name: str, number: int, line: str) -> _Row:
+def _from_objects(source: Any) -> SampleSet:
+    paired = isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], str)
+    items, labels = source if paired else (source, None)
     try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name}, line {number}, is not JSON: give one object a line") from error
-    record = record if isinstance(record, dict) else {"text": record}
-    values, columns = list(record.values()), _columns(name, list(record))
-    if columns is None or not isinstance(values[columns[0]], str | None):
-        raise _no_text_column(f"{name}, line {number},", list(record))
-    return number, values[columns[0]] or "", None if columns[1] is None else _label(values[columns[1]])
+        items = items.to_dict("records") if hasattr(items, "columns") else list(items)  # a DataFrame lists its header
+    except TypeError as error:
+        raise InputError("a text model needs a list of texts, or a pair of texts and as many labels") from error
+    if items and labels is None and all(isinstance(item, dict) for item in items):
+        return _from_table(from_records("list", Records(items, range(len(items)))))
+    if labels is None and items and all(_is_two(item) and not isinstance(item[1], str) for item in items):
+        items, labels = zip(*items, strict=True)
+    if not all(isinstance(item, str) or (_is_two(item) and all(isinstance(t, str) for t in item)) for item in items):
+        raise InputError("a text model needs a list of texts, or a pair of texts and as many labels")
+    texts = [item if isinstance(item, str) else tuple(item) for item in items]
+    return _as_set("list", range(len(texts)), texts, given_labels("list", labels, len(texts)))
 
 
-def _table_rows(name: str, content: str) -> list[_Row]:
-    """The separator is the one under which a header names the text."""
-    csv.field_size_limit(limits.FILE_BYTES)
-    top = [line for line in io.StringIO(content[:100_000], newline=None) if line.strip(f"{_SEPARATORS} \n")][
-        :_HEADER_ROWS
-    ]
-    headers = [(next(csv.reader([line], delimiter=s, skipinitialspace=True)), s) for line in top for s in _SEPARATORS]
-    found = [(header, separator, columns) for header, separator in headers if (columns := _columns(name, header))]
+def _is_two(item: Any) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2
+
+
+def _from_table(table: Table) -> SampleSet:
+    if not table.columns:
+        raise InputError(f"{table.name} holds no texts")
+    chosen = _chosen_columns(table)
+    others = [column for column in table.columns if column not in chosen]
+    for column in others:
+        if column.title is None and any(column.cells):
+            line = next(line for line, cell in zip(table.row_lines, column.cells, strict=True) if cell)
+            raise InputError(f"{table.name}, line {line}, has more cells than the header: put the texts in quotes")
+    texts: list[Text] = []
+    for line, *cells in zip(table.row_lines, *(column.cells for column in chosen), strict=True):
+        if not all(isinstance(cell, str | None) for cell in cells):
+            raise InputError(f"{table.name}, line {line}, has something else where its text should be")
+        texts.append(tuple(cell or "" for cell in cells) if len(cells) > 1 else cells[0] or "")
+    labels = stated_labels(table.name, others)
+    if labels is None and (unused := [column.title for column in others if column.title]):
+        note = f"No column of {table.name} gives labels. If one of {', '.join(unused[:8])} should, name it 'label'."
+        labels = Labels([None] * len(texts), None, [note])
+    return _as_set(table.name, table.row_lines, texts, labels)
+
+
+def _chosen_columns(table: Table) -> list[Column]:
+    titles = [column.title for column in table.columns]
+    if titles == [None]:  # bare strings in JSON
+        return table.columns
+    found = text_columns(titles)
     if not found:
-        raise _no_text_column(name, max((header for header, _ in headers[:4]), key=len, default=[]))
-    header, separator, (text, label) = max(found, key=lambda reading: len(reading[0]))
-    rows = _split(name, content, separator, header)
-    if wide := [n for n, row in rows if any(row[len(header) :])]:
-        raise InputError(f"{name}, line {wide[0]}, has more cells than the header: put the texts in quotes")
-    padded = ((n, row + [""] * len(header)) for n, row in rows)
-    return [(n, row[text].strip(), None if label is None else _label(row[label])) for n, row in padded]
+        listed = ", ".join((title or "")[:30] for title in titles[:8])
+        raise InputError(f"{table.name} has no text column among {listed}: name one 'text'")
+    if len(found) > 1:
+        listed = " or ".join(str(titles[places[0]]) for places in found[:8])
+        raise InputError(f"{table.name}: {listed} could be the text: name one 'text'")
+    return [table.columns[n] for n in found[0]]
 
 
-def _split(name: str, content: str, separator: str, header: list[str]) -> list[tuple[int, list[str]]]:
-    """The rows under the header. Most TSV files leave quotes bare, which shows as quoting that makes no sense."""
-    for quote in ('"', None)[: 1 + (separator == "\t")]:
-        lines = io.StringIO(content, newline=None)
-        reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
-        try:
-            rows = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
-        except csv.Error as error:
-            fault = f"{name}, line {reader.line_num}: {error}"
-            continue
-        # An unclosed quote in such a file swallows the lines, and the tabs, that follow it.
-        if quote is None or separator != "\t" or not any("\t" in c and "\n" in c for _, r in rows for c in r):
-            return rows[next((n for n, (_, row) in enumerate(rows) if row == header), 0) + 1 :]
-    raise InputError(fault)
+def _as_set(name: str, lines: Iterable[int], texts: list[Text], labels: Labels | None) -> SampleSet:
+    if not texts:
+        raise InputError(f"{name} holds no texts")
+    readers = [partial(_encodable, text) for text in texts]
+    return sample_set(name, [f"{name}:{line}" for line in lines], readers, labels or Labels([None] * len(texts)))
+
+
+def _encodable(text: Text) -> Text:
+    """JSON can hold half of a surrogate pair, which no tokenizer takes."""
+    if isinstance(text, str):
+        return text.encode(errors="replace").decode()
+    return tuple(part.encode(errors="replace").decode() for part in text)
