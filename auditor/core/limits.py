@@ -6,6 +6,7 @@ MODEL_BYTES = 2**31 - 1  # protobuf cannot hand onnxruntime more
 TENSOR_ELEMENTS = 2**29
 CLASSES = 100_000  # of an architecture that is built to fit a checkpoint
 CANDIDATES = 64  # sets of weights in one checkpoint, or files of them in one folder
+CHECKPOINT_NESTING = 32
 PICKLE_STEPS = 10_000_000
 NAME_CHARACTERS = 250  # of a file that a model's own files name
 RUNTIME_BYTES = 2**32

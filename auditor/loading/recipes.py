@@ -1,9 +1,12 @@
 """The preprocessing that a model may want when nobody wrote it down."""
 
+import math
 from dataclasses import replace
 
 from auditor.core.errors import InputError
 from auditor.models.preprocessing import PHOTO_SIDE, Hints, Preprocessing
+from auditor.models.resampling import Crop, Size
+from auditor.models.shrinking import SHAPE_FAULTS, Shrinking
 
 _PLAIN = Hints(scale=1.0, mean=(0.0,), std=(1.0,))
 _IMAGENET = Hints(scale=1.0, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -21,20 +24,59 @@ _SMALL_IMAGE_RECIPES = (
     Hints(scale=1.0, mean=(0.1307,), std=(0.3081,), channels=1),  # MNIST
 )
 _PHOTO_CROP = 0.875
+_LARGEST_NATIVE_SIDE = 400
+_GUESSED_SIDES = (224, 32, 160, 128, 192, 256, 96, 64, 288, 299, 384)
 
 
-def geometries(flags: Hints, stated: Hints, image_size: tuple[int, int], grey: bool) -> list[Preprocessing]:
-    """The input shapes to try, likeliest first."""
+def size_is_guessed(flags: Hints, stated: Hints) -> bool:
+    """Then `geometries` offers several sizes, and only the clean set can tell which one the model was trained at."""
+    return flags.over(stated).size is None
+
+
+def geometries(flags: Hints, stated: Hints, image_size: Size, grey: bool) -> list[Preprocessing]:
+    """The input shapes to try, likeliest first. The model may run at none, some or all of them."""
     known = flags.over(stated)
-    native = [image_size] if max(image_size) <= 400 else []
-    usual = [known.usual_size] if known.usual_size else []
-    sizes = [known.size] if known.size else list(dict.fromkeys([*native, *usual, (224, 224), (32, 32)]))
     channels = [known.channels] if known.channels else [1, 3] if grey else [3, 1]
-    return [
-        Preprocessing(count, size, known.crop or (_PHOTO_CROP if min(size) >= PHOTO_SIDE else 1.0))
-        for size in sizes
+    shapes = [
+        Preprocessing(count, size, _PHOTO_CROP if min(size) >= PHOTO_SIDE else 1.0, framing=known.framing)
+        for size in _sizes(flags, stated, image_size)
         for count in channels
     ]
+    if known.shrinking:
+        shapes = [shrunk for shape in shapes if (shrunk := _shrunk(shape, known.shrinking))] or shapes
+    if known.flat and known.channels == 3:
+        shapes += [replace(shape, interleaved=True) for shape in shapes]
+    return shapes
+
+
+def _sizes(flags: Hints, stated: Hints, image_size: Size) -> list[Size]:
+    """Of what the model is given, before any shrinking of its own."""
+    shrinking = stated.shrinking
+    if size := flags.size or (shrinking.outer if shrinking else stated.size):
+        return [size]
+    if shrinking and shrinking.inner:
+        return [image_size]
+    native = [image_size] if max(image_size) <= _LARGEST_NATIVE_SIDE or shrinking else []
+    usual = [stated.usual_size] if stated.usual_size else []
+    return list(dict.fromkeys([*native, *usual, *((side, side) for side in _GUESSED_SIDES)]))
+
+
+def _shrunk(shape: Preprocessing, shrinking: Shrinking) -> Preprocessing | None:
+    """None if the model cannot shrink an image of this size."""
+    if shape.size == shrinking.inner:
+        return shape
+    try:
+        steps = shrinking.steps_at(shape.size)
+    except SHAPE_FAULTS:
+        return None
+    if not steps or math.prod(steps[-1].size) >= math.prod(shape.size):
+        return shape  # small images that the model enlarges are searched as they are
+    takes_images_as_they_are = shrinking.suits_any_size() and not isinstance(steps[0], Crop)
+    outer = None if takes_images_as_they_are else shape.size
+    crops_by_habit = min(steps[-1].size) >= PHOTO_SIDE and not any(isinstance(step, Crop) for step in steps)
+    return replace(
+        shape, size=steps[-1].size, crop=shape.crop if crops_by_habit else 1.0, steps=steps, outer_size=outer
+    )
 
 
 def recipes(geometry: Preprocessing, flags: Hints, stated: Hints) -> list[Preprocessing]:

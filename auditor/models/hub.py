@@ -1,135 +1,151 @@
-"""Hugging Face repositories and folders. Only weights and JSON are read: a repository's own code never runs."""
+"""One model of a Hugging Face repository or folder. Only weights and JSON are read: its own code never runs."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import nn
-
-from auditor.core import limits
 from auditor.core.errors import InputError, first_line
-from auditor.core.extras import optional
 from auditor.core.files import sha256
-from auditor.models.network import Identity, Network
+from auditor.models.choices import Misfit, unknown_choice
+from auditor.models.copies import read_weights
+from auditor.models.kinds import require_auditable, task_hints
+from auditor.models.memory import is_out_of_memory
+from auditor.models.network import Identity, Network, Storage
 from auditor.models.onnx.network import OnnxNetwork
-from auditor.models.places import CONFIG, PROCESSOR, WEIGHTS, read_settings, settings_hashes, takes_text, weights_file
+from auditor.models.outputs import EMBEDDING_NAMES
 from auditor.models.preprocessing import Hints
-from auditor.models.pytorch.architectures import build, timm_hints
+from auditor.models.processors import transformers_hints
+from auditor.models.pytorch.adapters import Adapter
+from auditor.models.pytorch.architectures import architectures_for
+from auditor.models.pytorch.candidates import TOP, Selection, preference, select
+from auditor.models.pytorch.contents import Contents, same_weights
 from auditor.models.pytorch.network import TorchNetwork
-from auditor.models.pytorch.weights import read_state
+from auditor.models.pytorch.sentence_modules import sentence_readout
+from auditor.models.pytorch.timm_models import select_timm, stated_hints
+from auditor.models.pytorch.transformers_models import build_transformer, is_dual_encoder
+from auditor.models.pytorch.trusted import load_trusted
+from auditor.models.pytorch.zero_shot import with_zero_shot_head
+from auditor.models.settings import CONFIG, Settings
 from auditor.models.sniffing import Format, sniff
+from auditor.models.tokenising import load_tokenising
 
-_HOLLOW_FACTOR = 8
+
+@dataclass(frozen=True)
+class Request:
+    """How the user wants a model opened."""
+
+    arch: str | None = None
+    trust_code: bool = False
+    class_names: Sequence[str] | None = None
+    key: str | None = None  # of a set of weights in a checkpoint
+    output: str | None = None
+    adapter: Adapter | None = None
 
 
-def load_folder(folder: Path, title: str, commit: str | None = None) -> Network:
-    weights = weights_file(folder)
-    if weights is None or not (weights.suffix == ".onnx" or (folder / CONFIG).is_file()):
-        raise InputError(f"{title} is not a model folder: it needs {CONFIG} and one of {', '.join(WEIGHTS)}")
-    found = sniff(weights)
-    settings = settings_hashes(folder)
-    config = read_settings(folder / CONFIG)
-    try:
-        if found is Format.ONNX:
-            network: Network = OnnxNetwork.open(weights)
-            network.hints = network.hints.over(transformers_hints(config, read_settings(folder / PROCESSOR)))
-            network.identity = replace(
-                network.identity, path=title, files=network.identity.files | settings, commit=commit
-            )
-            return network
-        state = read_state(weights, found)
-        if "architecture" in config:
-            module, hints, library = _timm_module(config, state), _timm_hints(config), "timm"
+def load_file(file: Path, settings: Settings, request: Request) -> Network:
+    """A file that was given by itself has no `settings`. Its `chosen` and `alternatives` are keys in the file."""
+    found = Format.SAFETENSORS if file.name.endswith(".json") else sniff(file)
+    with _faults_of(file):
+        require_auditable(settings.read(CONFIG))
+        if found in (Format.SAFETENSORS, Format.PICKLE):
+            network: Network = _load_weights(file, found, settings, request)
         else:
-            module, library = _transformers_module(title, config, state), "transformers"
-            hints = transformers_hints(config, read_settings(folder / PROCESSOR))
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise InputError(f"cannot build {title} from its {CONFIG}: {first_line(error)}") from error
-    identity = Identity(title, sha256(weights), f"{found.value} ({library})", settings, commit)
-    network = TorchNetwork(module, identity, hints)
-    network.takes_text = takes_text(config)
+            network = _load_graph(file, found, settings, request)
+        network.storage = Storage(file, settings)
+        if network.takes_text:
+            _add_tokenizer(network, settings if settings.folders else Settings((file.parent,)))
+    network.examine()
     return network
 
 
-def _timm_module(config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
-    name = config["architecture"]
-    if not name.isidentifier():  # anything else could name a file or another repository
-        raise ValueError(f"{name!r} is not a timm architecture")
-    if config.get("num_classes") == 0:
-        raise InputError("not a classifier: it is a backbone with no head. Audit the model that was fine-tuned from it")
-    return build(f"timm/{name}", state)[0]
+@contextmanager
+def _faults_of(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # the libraries raise whatever a stranger's file leads them to
+        if is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"cannot build a model from {file.name}: {type(error).__name__}: {first_line(error)}"
+        ) from error
 
 
-def _timm_hints(config: dict[str, Any]) -> Hints:
-    hints = timm_hints(config.get("pretrained_cfg", config), config.get("num_classes", 0))
-    return Hints(class_names=tuple(map(str, config["label_names"])) if "label_names" in config else None).over(hints)
+def _load_graph(file: Path, found: Format, settings: Settings, request: Request) -> Network:
+    if request.key:
+        raise unknown_choice(request.key, file.name, ())
+    if request.adapter:
+        raise InputError(f"an adapter cannot be merged into a {found.value} file: give --base its PyTorch weights")
+    if found is not Format.ONNX:
+        return load_trusted(file, found, request.trust_code, request.output)
+    network = OnnxNetwork.open(file, _stated(settings), request.output, sentence_readout(settings))
+    if network.has_head and "logit" in str(network.output_name) and network.hints.task == "embedding":
+        network.hints = replace(network.hints, task=None)  # the config is that of the body that it was tuned from
+    elif network.readout or (not network.has_head and network.output_name in EMBEDDING_NAMES):
+        network.hints = replace(network.hints, task="embedding", class_names=None)
+    return network
 
 
-def _transformers_module(title: str, config: dict[str, Any], state: dict[str, torch.Tensor]) -> nn.Module:
-    built = str((config.get("architectures") or ["ForImageClassification"])[0])
-    if "ForImageClassification" not in built and not takes_text(config):
-        kinds = {"Detection": "a detector", "Segmentation": "a segmenter", "For": "a model for another task"}
-        kind = next((kind for word, kind in kinds.items() if word in built), "a backbone with no head")
-        raise InputError(f"not a classifier: {title} is {kind} ({built}). Audit a model that gives one score a class")
-    library = optional("transformers", "a transformers model")
-    if config.get("model_type") not in library.CONFIG_MAPPING or "auto_map" in config:
-        raise InputError(f"{title} needs its repository's own code, which bdaudit never runs: export it to ONNX")
-    library.logging.set_verbosity_error()
-    library.logging.disable_progress_bar()
-    # Some settings make transformers download kernels or other repositories; none of them changes the logits.
-    safe = {key: value for key, value in config.items() if not key.startswith("_") and not _fetches(key)}
-    settings = library.CONFIG_MAPPING[config["model_type"]].from_dict(safe)
-    task = "SEQUENCE" if takes_text(config) else "IMAGE"
-    model_class = getattr(library, f"MODEL_FOR_{task}_CLASSIFICATION_MAPPING")[type(settings)]
-    if isinstance(model_class, tuple):
-        model_class = next((c for c in model_class if c.__name__ == built), model_class[0])
-    with torch.device("meta"):
-        size = sum(parameter.numel() for parameter in model_class(settings).parameters())
-    if size > _HOLLOW_FACTOR * sum(value.numel() for value in state.values()):
-        raise InputError(f"{CONFIG} describes a far larger model than the weights of {title} hold")
-    module, report = model_class.from_pretrained(
-        None, config=settings, state_dict=state, output_loading_info=True, dtype=torch.float32
-    )
-    if report["missing_keys"]:
-        raise InputError(f"the weights of {title} lack {sorted(report['missing_keys'])[0]}")
-    return module
+def _load_weights(file: Path, found: Format, settings: Settings, request: Request) -> TorchNetwork:
+    config, contents = settings.read(CONFIG), read_weights(file, request.trust_code)
+    if "model_type" in config and "architecture" not in config:
+        selection = _select_transformer(contents, settings, request)
+    else:
+        if "architecture" in config:
+            selection = select_timm(config, contents, request.key)
+        else:
+            known = architectures_for(request.arch, contents.tensors) if contents.groups() else []
+            selection = select(contents, known, request.key, guessed=request.arch is None)
+        if request.adapter:
+            request.adapter.merge_into(selection.built.module)
+    built = selection.built
+    form = f"{found.value} ({built.name})" if built.name else found.value
+    network = TorchNetwork(built, Identity(str(file), sha256(file), form), request.output)
+    network.chosen = None if selection.chosen == TOP and not selection.alternatives else selection.chosen
+    network.alternatives = selection.alternatives
+    return network
 
 
-def _fetches(key: str) -> bool:
-    return any(word in key for word in ("implementation", "kernel_config", "quantization", "pretrained", "backbone"))
+def _select_transformer(contents: Contents, settings: Settings, request: Request) -> Selection:
+    states = {home or TOP: _unwrapped(state) for home, state in contents.groups().items()}
+    name = contents.checkpoint.path.name
+    if not states:
+        raise (InputError if contents.modules else Misfit)(f"{name} holds no plain weights. {contents.outline()}")
+    names = sorted(states, key=lambda key: (key != TOP, preference(key)))  # transformers reads only the top
+    if request.key and request.key not in states:
+        raise unknown_choice(request.key, name, names)
+    chosen = request.key or names[0]
+    state = states[chosen]
+    others = [key for key in names if state.keys() <= states[key].keys() and not same_weights(states[key], state)]
+    config = settings.read(CONFIG)
+    built = build_transformer(config, state, _stated(settings), sentence_readout(settings), request.adapter)
+    if request.class_names and is_dual_encoder(built.module):
+        built = with_zero_shot_head(built, request.class_names, settings)
+    notes = (*contents.checkpoint.notes(), *built.notes)
+    return Selection(replace(built, notes=notes), chosen, tuple(key for key in others if key != chosen))
 
 
-def transformers_hints(config: dict[str, Any], processor: dict[str, Any]) -> Hints:
-    labels = config.get("id2label") or {}
-    names = tuple(str(labels[str(n)]) for n in range(len(labels))) or None
-    if not processor:
-        return Hints(class_names=names)
-    resized = _sides(processor.get("size") or config.get("image_size") or 224)
-    size = (
-        _sides(processor["crop_size"])
-        if processor.get("do_center_crop", True) and "crop_size" in processor
-        else resized
-    )
-    if max(size) > limits.INPUT_SIDE:
-        raise ValueError(f"an input of {size} is over the limit of {limits.INPUT_SIDE} px")
-    normalised = processor.get("do_normalize", True) and "image_mean" in processor
-    mean, std = (
-        tuple(torch.tensor(processor[key], dtype=torch.float64).reshape(-1).tolist()) if normalised else None
-        for key in ("image_mean", "image_std")
-    )
-    return Hints(
-        size=size,
-        crop=processor.get("crop_pct") or min(size[0] / resized[0], 1.0),
-        scale=round(255 * processor.get("rescale_factor", 1 / 255), 6) if processor.get("do_rescale", True) else 255.0,
-        mean=mean,
-        std=std,
-        bgr=bool(processor.get("do_flip_channel_order")),
-        class_names=names,
-    )
+def _unwrapped(state: Mapping[str, Any]) -> dict[str, Any]:
+    while prefix := next((p for p in ("module.", "_orig_mod.") if all(key.startswith(p) for key in state)), None):
+        state = {key.removeprefix(prefix): value for key, value in state.items()}
+    return dict(state)
 
 
-def _sides(size: int | dict[str, int]) -> tuple[int, int]:
-    if isinstance(size, int):
-        return size, size
-    return (size["height"], size["width"]) if "height" in size else (size["shortest_edge"],) * 2
+def _stated(settings: Settings) -> Hints:
+    config = settings.read(CONFIG)
+    if "architecture" in config:
+        return stated_hints(config)
+    image_config = config | (config.get("vision_config") or {})
+    return task_hints(config).over(transformers_hints(image_config, settings.processor()))
+
+
+def _add_tokenizer(network: Network, settings: Settings) -> None:
+    config = settings.read(CONFIG)
+    network.tokenising = load_tokenising(settings, network.fixed_length)
+    network.padding_id = int(config.get("pad_token_id") or 0)
+    if network.hints.task is None and network.has_head:
+        stated = task_hints(config)
+        network.hints = network.hints.over(Hints() if stated.task == "embedding" else stated)

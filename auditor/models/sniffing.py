@@ -1,5 +1,6 @@
 """What a model file really is, from its first bytes and never from its name."""
 
+import shlex
 import zipfile
 from enum import Enum
 from pathlib import Path
@@ -16,13 +17,35 @@ class Format(Enum):
     EXPORTED = "torch.export archive"
 
 
-_KERAS = "a Keras model: convert it to ONNX with tf2onnx"
-_CORE_ML = "a Core ML model: export the original model to ONNX"
+# Keras refuses a Lambda layer, which is code, unless it is told otherwise.
+KERAS_TO_ONNX = (
+    "import sys, keras, numpy; model = keras.saving.load_model(sys.argv[1], compile=False); "
+    "model(numpy.zeros([side or 1 for side in model.input_shape])); model.export(sys.argv[2], format='onnx')"
+)
+_KERAS = "a Keras model"
+_KNOWN_BY_NAME = {  # these have no magic of their own
+    ".mlmodel": "a Core ML model: export the original model to ONNX",
+    ".msgpack": "a Flax model: export it to ONNX",
+    ".engine": "a TensorRT engine: audit the ONNX file that it came from",
+    "saved_model.pb": "a TensorFlow model: convert it with `python -m tf2onnx.convert --saved-model DIR --output NEW`",
+}
 _OTHER_FILES = (
     (0, b"version https://git-lfs", "a Git LFS pointer, not the model: run `git lfs pull`"),
     (0, b"\x89HDF", _KERAS),
-    (4, b"TFL3", "a TensorFlow Lite model: convert it to ONNX with tf2onnx"),
-    (0, b"GGUF", "a GGUF language model, not an image classifier"),
+    (
+        4,
+        b"TFL3",
+        "a TensorFlow Lite model: convert it with `python -m tf2onnx.convert --tflite FILE --output NEW`",
+    ),
+    (
+        4,
+        b"ORTM",
+        "in onnxruntime's own .ort format, which cannot be taken apart: audit the ONNX file behind it",
+    ),
+    (4, b"ET12", "an ExecuTorch program: export the original model to ONNX"),
+    (0, b"GGUF", "a GGUF language model, not a classifier"),
+    (0, b"\x93NUMPY", "a NumPy array, not a model"),
+    (257, b"ustar", "a tar archive: unpack it first"),
     (0, b"\x1f\x8b", "a gzip archive: unpack it first"),
 )
 
@@ -30,7 +53,7 @@ _OTHER_FILES = (
 def sniff(path: Path) -> Format:
     try:
         with path.open("rb") as file:
-            head = file.read(64)
+            head = file.read(512)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if not head:
@@ -39,11 +62,11 @@ def sniff(path: Path) -> Format:
         return Format.SAFETENSORS
     for offset, magic, meaning in _OTHER_FILES:
         if head.startswith(magic, offset):
-            raise InputError(f"{path.name} is {meaning}")
+            raise _keras(path) if meaning == _KERAS else InputError(f"{path.name} is {meaning}")
     if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
         raise InputError(f"{path.name} is an HTML page, not a model: download the raw file")
-    if path.suffix.lower() == ".mlmodel":  # a bare protobuf, with no magic of its own
-        raise InputError(f"{path.name} is {_CORE_ML}")
+    if meaning := _KNOWN_BY_NAME.get(path.suffix.lower(), _KNOWN_BY_NAME.get(path.name, "")):
+        raise InputError(f"{path.name} is {meaning}")
     if head.startswith(b"PK"):
         return _archive_format(path)
     return Format.PICKLE if head.startswith(b"\x80") else Format.ONNX
@@ -54,7 +77,7 @@ def _archive_format(path: Path) -> Format:
         require_modest_archive(path)
         with zipfile.ZipFile(path) as archive:
             names = {name.rpartition("/")[2] for name in archive.namelist()}
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path.name} is cut off: download it again") from error
     for marker, found in (
         ("archive_format", Format.EXPORTED),
@@ -63,6 +86,14 @@ def _archive_format(path: Path) -> Format:
     ):
         if marker in names:
             return found
-    raise InputError(
-        f"{path.name} is {_KERAS if 'model.weights.h5' in names else 'a zip archive, not a model: unpack it first'}"
+    if "model.weights.h5" in names:
+        raise _keras(path)
+    raise InputError(f"{path.name} is a zip archive, not a model: unpack it first")
+
+
+def _keras(path: Path) -> InputError:
+    files = shlex.join([path.name, f"{path.stem}.onnx"])
+    return InputError(
+        f"{path.name} is {_KERAS}. In a sandbox with tensorflow and tf2onnx installed, convert it to ONNX: "
+        f'python -c "{KERAS_TO_ONNX}" {files}'
     )

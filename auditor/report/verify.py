@@ -1,4 +1,4 @@
-"""Whether a result is about the model at hand. It reads hashes only, and is no signature."""
+"""Whether a result is about the model at hand. It compares hashes, and is no signature."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from auditor.core.errors import InputError
 from auditor.core.files import sha256
-from auditor.models.places import locate, settings_hashes, weights_file
+from auditor.models.layout import BASE, other_hashes, weight_files
+from auditor.models.places import locate
 
 WEIGHTS = ""  # the key of the main file, whose name does not matter
 
@@ -31,15 +32,27 @@ def stated_hashes(path: Path) -> list[dict[str, str]]:
 
 
 def differences(stated: Mapping[str, str], model: str) -> list[str]:
-    """The files of `model` that are not as stated."""
+    """The files of `model` that are not as stated. The base of an adapter is another model, and is not compared."""
+    stated = {name: digest for name, digest in stated.items() if not name.startswith(BASE)}
     path = locate(model)[0]
-    weights = weights_file(path) if path.is_dir() else path
-    if weights is None or not weights.is_file():
+    files = weight_files(path) if path.is_dir() else [path]
+    if not (files and files[0].is_file()):
         raise InputError(f"{model} is not a model file or a model folder")
-    actual = {WEIGHTS: sha256(weights)} | (settings_hashes(path) if path.is_dir() else {})
-    beside = {name: weights.parent / name for name in stated.keys() - actual.keys()}
-    actual |= {name: sha256(file) for name, file in beside.items() if file.is_file()}
-    return sorted(name or weights.name for name in {*stated, *actual} if stated.get(name) != actual.get(name))
+    unnamed = [file for file in files if not path.is_dir() or file.relative_to(path).as_posix() not in stated]
+    main = next((file for file in unnamed if sha256(file) == stated[WEIGHTS]), (unnamed or files)[0])
+    if path.is_dir():
+        actual = other_hashes(path, main, files if unnamed == [main] else _distinct(path, files))
+    else:
+        actual = {name: sha256(path.parent / name) for name in stated if (path.parent / name).is_file()}
+    actual[WEIGHTS] = sha256(main)
+    return sorted(name or main.name for name in {*stated, *actual} if stated.get(name) != actual.get(name))
+
+
+def _distinct(folder: Path, files: list[Path]) -> list[Path]:
+    """A report names no file that only repeats another's weights, so those must be read to see that they still do."""
+    from auditor.models.copies import distinct_files  # noqa: PLC0415 - the command line starts without torch
+
+    return distinct_files(folder, files)
 
 
 class _Page(HTMLParser):

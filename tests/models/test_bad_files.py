@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -24,6 +27,9 @@ from tests.support import SAMPLES, exported, subject_of, wrapped_onnx
         (b"PK\x03\x04 and no more", "cut off"),
         (b"\x89HDF\r\n\x1a\n", "Keras"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (b"\x14\0\0\0ORTM", r"onnxruntime's own \.ort format"),
+        (bytes(257) + b"ustar", "a tar archive"),
+        (onnx.ModelProto(graph=onnx.load(SAMPLES / "clean.onnx").graph).SerializeToString(), "states no opset"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -131,17 +137,15 @@ def test_functions_that_unfold_to_millions_of_nodes():
     ("module", "message"),
     [
         (nn.Conv2d(3, 5, 1), "a segmenter"),
-        (nn.Conv2d(3, 64, 16, 16), "a backbone"),
-        (
-            nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 512, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
-            "512 features",
-        ),
+        (nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Upsample(scale_factor=4)), "a segmenter"),
+        (nn.Conv2d(3, 125, 16, 16), "a detector"),
         (nn.Sequential(nn.Conv2d(3, 85, 8, 8), nn.Flatten(2)), "a detector"),
     ],
 )
 def test_a_model_that_is_not_a_classifier(module, message):
-    with pytest.raises(InputError, match=f"not a classifier.*{message}"):
-        subject_of(exported(module))
+    for source in (module, exported(module)):
+        with pytest.raises(InputError, match=f"not a classifier.*{message}"):
+            open_network(source)
 
 
 @pytest.mark.parametrize(
@@ -154,3 +158,12 @@ def test_a_model_that_is_not_a_classifier(module, message):
 )
 def test_a_model_that_cannot_be_judged(function, message):
     assert message in subject_of(wrapped_onnx(function)).unfit
+
+
+def test_damaged_files_give_a_model_or_a_refusal_under_a_cap_on_memory_and_time():
+    environment = os.environ | {"PYTHONPATH": str(SAMPLES.parent), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.models.fuzzing", "0", "600"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240, check=False)
+    assert done.returncode == 0, done.stderr
+    outcomes = json.loads(done.stdout)
+    assert sum(outcomes.values()) == 600 and min(outcomes["runs"], outcomes["refused"]) > 50

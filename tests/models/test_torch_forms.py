@@ -129,7 +129,11 @@ def test_a_transformers_folder():
 @pytest.mark.parametrize(
     ("kind", "changes", "message"),
     [
-        ("ViTModel", {}, "a backbone"),
+        ("ViTModel", {"architectures": ["Wav2Vec2ForSequenceClassification"]}, "an audio model"),
+        ("ViTModel", {"architectures": ["SegformerForSemanticSegmentation"]}, "a segmenter"),
+        ("ViTModel", {"architectures": ["GPT2LMHeadModel"]}, "another task"),
+        ("ViTModel", {"architectures": ["ViTForImageClassification"]}, "lack classifier"),
+        ("ViTForImageClassification", {"num_hidden_layers": 10**6}, "far larger"),
         ("ViTForImageClassification", {"architectures": ["DetrForObjectDetection"]}, "a detector"),
         ("ViTForImageClassification", {"auto_map": {"AutoModel": "code.Model"}}, "never runs"),
         ("ViTForImageClassification", {"intermediate_size": 10**8}, "far larger"),

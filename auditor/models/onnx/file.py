@@ -15,14 +15,7 @@ from auditor.core.files import sha256
 
 def read_onnx(path: Path) -> tuple[onnx.ModelProto, dict[str, str]]:
     """The model with every weight inside it, and the hash of each external data file."""
-    if path.stat().st_size > limits.MODEL_BYTES:
-        raise InputError(f"{path.name} is larger than the 2 GiB limit for an ONNX model")
-    try:
-        model = onnx.load_model_from_string(path.read_bytes())
-    except DecodeError as error:
-        raise InputError(f"{path.name} is cut off or is not an ONNX model: download or export it again") from error
-    if not model.graph.node or not model.opset_import:
-        raise InputError(f"{path.name} is cut off or holds no ONNX graph: download or export it again")
+    model = _parsed(path)
     _NodeCounter(model).count(model.graph.node, 0)
     data_files: set[Path] = set()
     room = limits.MODEL_BYTES - path.stat().st_size
@@ -42,6 +35,47 @@ def read_onnx(path: Path) -> tuple[onnx.ModelProto, dict[str, str]]:
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def captured(node: onnx.NodeProto) -> list[str]:
+    """Whatever the subgraphs of `node` read."""
+    return [name for graph in subgraphs(node) for inner in graph.node for name in (*inner.input, *captured(inner))]
+
+
+def data_locations(path: Path) -> list[str]:
+    """The external data files that a model names, which need not be there. Empty if it cannot be read."""
+    try:
+        tensors = list(_tensors(_parsed(path)))
+    except InputError:
+        return []
+    external = (tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL)
+    return sorted({entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"})
+
+
+def _parsed(path: Path) -> onnx.ModelProto:
+    if path.stat().st_size > limits.MODEL_BYTES:
+        raise InputError(f"{path.name} is larger than the 2 GiB limit for an ONNX model")
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError as error:
+        raise InputError(f"{path.name} is cut off or is not an ONNX model: download or export it again") from error
+    if not model.graph.node:
+        raise InputError(f"{path.name} holds no ONNX graph: export the model to ONNX")
+    if not model.opset_import:
+        raise InputError(f"{path.name} states no opset, without which onnxruntime cannot run it: export it again")
+    _require_text(model, path)
+    return model
+
+
+def _require_text(message: Message, path: Path) -> None:
+    """protobuf hands over a name that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name != "doc_string":
+            for child in [value] if isinstance(value, str | bytes | Message) else value:
+                if isinstance(child, bytes):
+                    raise InputError(f"{path.name} is damaged: a {field.name} in it is not text")
+                if isinstance(child, Message) and not isinstance(child, onnx.TensorShapeProto):
+                    _require_text(child, path)
 
 
 class _NodeCounter:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from auditor.models.classifier import Classifier
+from auditor.models.memory import is_out_of_memory
 from auditor.models.onnx.graph import Graph
 from auditor.models.onnx.network import OnnxNetwork
 from auditor.models.onnx.ops import Node
@@ -165,7 +166,9 @@ class _Bench:
         """(target, hits, total)"""
         try:
             scores = self._scores({name: edit})
-        except (RuntimeError, IndexError):  # the forced value was an index, and is now out of range
+        except (RuntimeError, IndexError) as error:  # the forced value was an index, and is now out of range
+            if is_out_of_memory(error):
+                raise
             return None, 0, 1
         before, after = _classes(self._clean), _classes(scores)
         winner = int(after.mode().values)

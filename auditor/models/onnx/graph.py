@@ -9,13 +9,21 @@ import onnx
 from torch import Tensor
 
 from auditor.core.errors import InputError
-from auditor.models.onnx.file import subgraphs
+from auditor.models.onnx.file import captured
 from auditor.models.onnx.ops import OPERATORS, Node, Unsupported, to_tensor
 
 CHOICE = "If"  # both branches are inlined; the node left behind takes (condition, then value, else value)
 _SHAPE_ONLY = {"Shape", "Size"}
-_CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}  # the position of the weights
-_DENSE = {"Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3, "com.microsoft.QGemm": 3}
+# The position of the weights.
+_CONVOLUTIONS = {
+    "Conv": 1, "ConvInteger": 1, "QLinearConv": 3, "com.microsoft.FusedConv": 1, "com.microsoft.nchwc.Conv": 1,
+}  # fmt: skip
+_DENSE = {
+    "Gemm": 1, "MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3, "com.microsoft.QGemm": 3,
+    "com.microsoft.FusedGemm": 1, "com.microsoft.FusedMatMul": 1, "com.microsoft.Attention": 1,
+    "com.microsoft.QAttention": 1, "com.microsoft.DynamicQuantizeMatMul": 1, "com.microsoft.MatMulIntegerToFloat": 1,
+}  # fmt: skip
+WEIGHT_POSITIONS = _CONVOLUTIONS | _DENSE
 
 
 class Graph:
@@ -51,12 +59,13 @@ class Graph:
 
     def is_weighted(self, node: Node) -> bool:
         """Whether `node` applies fixed weights to a value that comes from the image."""
-        weights = _CONVOLUTIONS.get(node.op) or _DENSE.get(node.op)
-        return (
-            weights is not None
-            and node.inputs[0] in self.live
-            and not self.live.intersection(node.inputs[weights : weights + 1])
-        )
+        weights = self.weights_of(node)
+        return bool(weights) and node.inputs[0] in self.live and weights not in self.live
+
+    @staticmethod
+    def weights_of(node: Node) -> str:
+        position = WEIGHT_POSITIONS.get(node.op, len(node.inputs))
+        return node.inputs[position] if position < len(node.inputs) else ""
 
     @staticmethod
     def is_dense(node: Node) -> bool:
@@ -71,6 +80,8 @@ class Graph:
             self.constants[prefix + tensor.name] = self._read(tensor)
         nodes = []
         for index, proto in enumerate(graph.node):
+            if not proto.output:
+                raise ValueError(f"a {proto.op_type} node has no output")
             domain = proto.domain.removeprefix("ai.onnx")
             node = Node(
                 op=f"{domain}.{proto.op_type}" if domain else proto.op_type,
@@ -91,7 +102,7 @@ class Graph:
             else:
                 self.unsupported.add(node.op)
                 nodes.append(
-                    replace(node, inputs=node.inputs + tuple(names.get(name, name) for name in _captured(proto)))
+                    replace(node, inputs=node.inputs + tuple(names.get(name, name) for name in captured(proto)))
                 )
         return nodes
 
@@ -118,10 +129,6 @@ class Graph:
         except Unsupported as error:
             self.unsupported.add(str(error))
             return Tensor()
-
-
-def _captured(proto: onnx.NodeProto) -> list[str]:
-    return [name for graph in subgraphs(proto) for node in graph.node for name in (*node.input, *_captured(node))]
 
 
 def _sorted(nodes: list[Node]) -> list[Node]:

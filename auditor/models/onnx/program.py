@@ -10,12 +10,16 @@ from torch import Tensor
 
 from auditor.core import limits
 from auditor.core.errors import InputError
+from auditor.models.memory import is_out_of_memory
 from auditor.models.onnx.graph import CHOICE, Graph
 from auditor.models.onnx.ops import OPERATORS, Node
 
 Edits = Mapping[str, Callable[[Tensor], Tensor]]
 _Values = dict[str, Tensor | Exception | None]  # a branch that is not taken may fail without harm
-_READS_SHAPES = {"Reshape", "Expand", "Slice", "Squeeze", "Unsqueeze", "Split", "Tile", "Pad", "Resize", "AffineGrid"}
+_READS_SHAPES = {
+    "Reshape", "Expand", "Slice", "Squeeze", "Unsqueeze", "Split", "Tile", "Pad", "Resize", "AffineGrid",
+    "CenterCropPad",
+}  # fmt: skip
 
 
 class Program:
@@ -110,7 +114,7 @@ class Program:
                 else OPERATORS[node.op](node, *_arguments(node, inputs))
             )
         except (RuntimeError, IndexError) as error:
-            if node.outputs[0] not in self.graph.in_branch:
+            if node.outputs[0] not in self.graph.in_branch or is_out_of_memory(error):
                 raise
             values.update(dict.fromkeys(filter(None, node.outputs), error))
             return

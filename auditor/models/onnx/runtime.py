@@ -12,9 +12,12 @@ from torch import Tensor
 
 from auditor.core import limits
 from auditor.core.errors import InputError, first_line
+from auditor.models.memory import is_out_of_memory
 from auditor.models.onnx.program import filled
 
 VERSION: str = onnxruntime.__version__
+_LARGEST_BATCH = 128
+_BATCH_PIXELS, _BATCH_TOKENS = 16 * 3 * 224 * 224, 4096
 
 
 @functools.cache
@@ -26,12 +29,18 @@ def _limit_memory() -> None:
     onnxruntime.create_and_register_allocator(memory, arena)
 
 
+def _cpu_batch(x: Tensor) -> int:
+    """A caller on a GPU passes batches that would break the limits on a CPU."""
+    return max((_BATCH_TOKENS if x.dim() == 2 else _BATCH_PIXELS) // max(x[0].numel(), 1), 1)
+
+
 class Runtime:
     """Gives `outputs`, which may be any values of the graph. It gets bytes, never a path, so it reads no file."""
 
     def __init__(self, model: onnx.ModelProto, outputs: Sequence[str]) -> None:
         self._types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         self._outputs = list(outputs)
+        self._largest_batch = _LARGEST_BATCH
         declared = {value.name for value in model.graph.output}
         # Concatenated protobuf messages merge, which adds outputs without copying the weights.
         extra = onnx.ModelProto(
@@ -58,14 +67,29 @@ class Runtime:
 
     def __call__(self, feeds: Mapping[str, Tensor], fixed_batch: int | None) -> list[Tensor]:
         x = next(iter(feeds.values()))
-        size = fixed_batch or len(x)
-        arrays = {name: self._typed(name, filled(value.detach().cpu(), size)) for name, value in feeds.items()}
-        starts = range(0, len(x), size)
-        groups = [self._run({name: array[n : n + size] for name, array in arrays.items()}) for n in starts]
+        rows = {name: filled(value.detach().cpu(), fixed_batch or 1) for name, value in feeds.items()}
+        arrays = {name: self._typed(name, value) for name, value in rows.items()}
+        count = len(next(iter(rows.values())))
+        groups = self._in_groups(arrays, count, fixed_batch or _cpu_batch(x), may_split=not fixed_batch)
         results = [
             torch.from_numpy(np.concatenate([np.atleast_1d(p) for p in parts])) for parts in zip(*groups, strict=True)
         ]
-        return [result[: len(result) * len(x) // (size * len(starts))].float().to(x.device) for result in results]
+        return [result[: len(result) * len(x) // count].float().to(x.device) for result in results]
+
+    def _in_groups(
+        self, arrays: dict[str, np.ndarray], count: int, size: int, may_split: bool
+    ) -> list[list[np.ndarray]]:
+        size = min(size, count, self._largest_batch) if may_split else size
+        try:
+            return [self._run({name: a[n : n + size] for name, a in arrays.items()}) for n in range(0, count, size)]
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if size == 1 or not may_split:
+                limit = f"{limits.RUNTIME_BYTES // 2**30} GiB"
+                raise InputError(f"the model needs more memory than there is, or than the limit of {limit}") from error
+        self._largest_batch = size // 2
+        return self._in_groups(arrays, count, size, may_split)
 
     def _typed(self, name: str, values: Tensor) -> np.ndarray:
         dtype = onnx.helper.tensor_dtype_to_np_dtype(self._types[name])
@@ -82,6 +106,11 @@ class Runtime:
         except Exception as error:
             if options.terminate:
                 raise InputError(f"the model ran for more than {limits.RUNTIME_SECONDS} s on one batch") from error
-            raise RuntimeError(first_line(error)) from error
+            raise RuntimeError(_cause(error)) from error
         finally:
             timer.cancel()
+
+
+def _cause(error: Exception) -> str:
+    """A failed allocation is told after a long path and a C++ signature, which a short message would cut off."""
+    return "onnxruntime ran out of memory" if is_out_of_memory(RuntimeError(str(error))) else first_line(error)

@@ -1,26 +1,25 @@
-"""Which input of an ONNX model takes the images or the token ids, and which value holds the logits."""
+"""Which input of an ONNX model takes the images or the token ids, and in what shape."""
 
 import ast
 import contextlib
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
-import torch
-import torch.nn.functional as F
 from onnx import TensorProto
-from torch import Tensor
 
 from auditor.core import limits
 from auditor.core.errors import InputError
-from auditor.models.network import token_feeds
-from auditor.models.onnx.graph import Graph
+from auditor.models.outputs import REMEDY
 from auditor.models.preprocessing import Hints
 
-_FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE, TensorProto.UNDEFINED}
-_SQUASHING = {"Softmax", "LogSoftmax", "Sigmoid"}
-_KEEPS_ORDER = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "QuantizeLinear", "DequantizeLinear"}
+Sides = list[int | None]
+_TOKEN_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+_AUDIO_NAMES = r"^input_(values|features)$|audio|wave?(form)?$|speech|spectro|mfcc|fbank|(^|_|log)mel(s|_|$)"
+_AUDIO_OPERATORS = {"STFT", "MelWeightMatrix"}
 _LARGEST_FIXED_BATCH = 1024
+_LEAST_SIDE = 8  # of a flat input; anything smaller is a row of a table
 
 
 @dataclass(frozen=True)
@@ -31,43 +30,46 @@ class ModelInput:
     hints: Hints
     token_inputs: tuple[str, ...] = ()  # of a text model: its ids, and whatever it takes with them
     fixed_length: int | None = None
+    reshape: tuple[int, ...] | None = None  # what makes the model's own input of a batch, if that has not four axes
 
-    def feeds(self, x: Tensor, padding_id: int) -> dict[str, Tensor]:
-        if not self.token_inputs:
-            x = x.contiguous(memory_format=torch.channels_last)
-            return {self.name: x.permute(0, 2, 3, 1) if self.channels_last else x}
-        feeds = token_feeds(F.pad(x, (0, (self.fixed_length or x.shape[1]) - x.shape[1]), value=-1), padding_id)
-        return {name: feeds[name] for name in self.token_inputs}
+
+def fed_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def sides_of(value: onnx.ValueInfoProto) -> Sides | None:
+    tensor = value.type.tensor_type
+    return [side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim] or None
 
 
 def model_input(model: onnx.ModelProto) -> ModelInput:
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in weights]
-    named = {value.name: value for value in inputs}
-    if "input_ids" in named and named.keys() <= {"input_ids", "attention_mask", "token_type_ids"}:
-        batch, length = [side.dim_value or None for side in named["input_ids"].type.tensor_type.shape.dim][:2] or [
-            None
-        ] * 2
-        if max(batch or 0, length or 0) > _LARGEST_FIXED_BATCH:
-            raise InputError(f"the input shape {[batch, length]} is past the limit of {_LARGEST_FIXED_BATCH}")
-        if "attention_mask" not in named:
-            raise InputError(
-                "the model takes no attention_mask, so padding would change its answers: export it with one"
-            )
-        return ModelInput("input_ids", False, batch, Hints(), tuple(named), length)
-    if len(inputs) != 1:
-        names = ", ".join(value.name for value in inputs) or "none"
-        raise InputError(
-            f"not an image classifier, with one input, nor a text classifier, with input_ids. It has: {names}"
-        )
-    tensor = inputs[0].type.tensor_type
-    sides = (
-        [side.dim_value if side.dim_value > 0 else None for side in tensor.shape.dim]
-        if tensor.HasField("shape")
-        else [None] * 4
-    )
-    if len(sides) != 4:
-        raise InputError(f"not an image classifier: its input has {len(sides)} axes, where a batch of images has 4")
+    named = {value.name: value for value in fed_inputs(model)}
+    operators = {node.op_type for node in model.graph.node}
+    if any(re.search(_AUDIO_NAMES, name, re.IGNORECASE) for name in named) or operators & _AUDIO_OPERATORS:
+        raise InputError(f"not an image or text model: it is an audio model, which takes {', '.join(named)}")
+    if "input_ids" in named and named.keys() <= _TOKEN_INPUTS:
+        return _text_input(named)
+    if len(named) != 1:
+        names = ", ".join(named) or "none"
+        raise InputError(f"not an image model, with one input, nor a text model, with input_ids. It has: {names}")
+    (value,) = named.values()
+    sides = sides_of(value) or [None] * 4
+    found = _batch_of_images(value.name, sides) if len(sides) == 4 else _with_fewer_axes(model, value.name, sides)
+    scale = 255.0 if value.type.tensor_type.elem_type == TensorProto.UINT8 else None
+    return replace(found, hints=replace(found.hints, scale=scale).over(_metadata_hints(model)))
+
+
+def _text_input(named: dict[str, onnx.ValueInfoProto]) -> ModelInput:
+    batch, length = (*(sides_of(named["input_ids"]) or ()), None, None)[:2]
+    if max(batch or 0, length or 0) > _LARGEST_FIXED_BATCH:
+        raise InputError(f"the input shape {[batch, length]} is past the limit of {_LARGEST_FIXED_BATCH}")
+    if "attention_mask" not in named:
+        raise InputError("the model takes no attention_mask, so padding would change its answers: export it with one")
+    return ModelInput("input_ids", False, batch, Hints(), tuple(named), length)
+
+
+def _batch_of_images(name: str, sides: Sides) -> ModelInput:
     channels_last = sides[3] in (1, 3) and sides[1] not in (1, 3)
     batch, channels, height, width = (sides[axis] for axis in ((0, 3, 1, 2) if channels_last else (0, 1, 2, 3)))
     if channels not in (None, 1, 3):
@@ -76,12 +78,60 @@ def model_input(model: onnx.ModelProto) -> ModelInput:
         raise InputError(
             f"the input shape {sides} is past the limit of {limits.INPUT_SIDE} px and {_LARGEST_FIXED_BATCH} images"
         )
-    declared = Hints(
-        channels=channels,
-        size=(height, width) if height and width else None,
-        scale=255.0 if tensor.elem_type == TensorProto.UINT8 else None,
-    )
-    return ModelInput(inputs[0].name, channels_last, batch, declared.over(_metadata_hints(model)))
+    return ModelInput(name, channels_last, batch, Hints(channels, (height, width) if height and width else None))
+
+
+def _with_fewer_axes(model: onnx.ModelProto, name: str, sides: Sides) -> ModelInput:
+    if len(sides) == 3 and (sides[0] == 3 or (sides[2] in (1, 3) and sides[0] != 1 and _is_picture(sides[:2]))):
+        return replace(_batch_of_images(name, [1, *sides]), reshape=())  # one image, with no batch axis
+    batch, *rest = sides if len(sides) > 1 else [1, *sides]
+    count = math.prod(side or 0 for side in rest)
+    reshape = (-1, *(side or 0 for side in rest)) if len(sides) > 1 else (-1,)
+    if len(rest) > 2 or (len(rest) == 2 and _convolves_rows(model)):
+        raise _not_an_image(sides)
+    if len(rest) == 2 and _is_picture(rest) and count:
+        return replace(_batch_of_images(name, [batch, 1, *rest]), reshape=reshape)
+    if unfolded := _unfolded_shape(model, count):
+        return replace(_batch_of_images(name, [batch, *unfolded]), reshape=reshape)
+    for channels in (1, 3):
+        side = math.isqrt(count // channels)
+        if side >= _LEAST_SIDE and channels * side * side == count:
+            image = [side, side, 3] if rest[-1] == 3 else [channels, side, side]
+            found = _batch_of_images(name, [batch, *image])
+            return replace(found, hints=replace(found.hints, flat=3 not in rest), reshape=reshape)
+    raise _not_an_image(sides)
+
+
+def _is_picture(sides: Sides) -> bool:
+    """Whether two axes could be a height and a width."""
+    known = [side for side in sides if side]
+    return not known or (len(known) == 2 and max(known) <= 8 * min(known))
+
+
+def _convolves_rows(model: onnx.ModelProto) -> bool:
+    kernels = {tensor.name: len(tensor.dims) for tensor in model.graph.initializer}
+    ranks = [kernels.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv" and node.input[1:]]
+    return ranks[:1] == [3]
+
+
+def _unfolded_shape(model: onnx.ModelProto, count: int) -> list[int] | None:
+    """The image that the graph itself makes of a flat input."""
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "Constant" and node.attribute and node.output:
+            stored[node.output[0]] = node.attribute[0].t
+    for tensor in stored.values():
+        if tensor.data_type == TensorProto.INT64 and tensor.dims == [4]:
+            shape = onnx.numpy_helper.to_array(tensor).tolist()[1:]
+            if math.prod(shape) == count > 0 and {shape[0], shape[2]} & {1, 3} and sorted(shape)[1] >= _LEAST_SIDE:
+                return list(shape)
+    return None
+
+
+def _not_an_image(sides: Sides) -> InputError:
+    shape = [side or "any" for side in sides]
+    kind = "a video or volume model" if len(sides) > 4 else "an audio model or a model of tables"
+    return InputError(f"not an image or text model: its input has shape {shape}, like {kind}. {REMEDY} of those")
 
 
 def _metadata_hints(model: onnx.ModelProto) -> Hints:
@@ -90,8 +140,10 @@ def _metadata_hints(model: onnx.ModelProto) -> Hints:
     pixel_format, pixel_range = (
         metadata.get(f"image.{key}", "").lower() for key in ("bitmappixelformat", "nominalpixelrange")
     )
+    if (task := metadata.get("task")) in ("detect", "segment", "pose", "obb"):
+        raise InputError(f"not a classifier: it is {'a segmenter' if task == 'segment' else 'a detector'}. {REMEDY}")
     names = None
-    with contextlib.suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    with contextlib.suppress(KeyError, IndexError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         listed = ast.literal_eval(metadata["names"][:2_000_000])
         names = tuple(str(listed[index]) for index in range(len(listed)))
     signed = (0.5,) if pixel_range == "normalized_1_1" else None
@@ -102,33 +154,3 @@ def _metadata_hints(model: onnx.ModelProto) -> Hints:
         std=signed,
         class_names=names,
     )
-
-
-def score_output(model: onnx.ModelProto, graph: Graph) -> str:
-    """The float output that lies deepest in the network."""
-    names = [
-        v.name
-        for v in model.graph.output
-        if v.type.tensor_type.elem_type in _FLOATS and not v.type.HasField("sequence_type")
-    ]
-    if not names:
-        raise InputError("the model gives labels but no scores: export it with its logits or probabilities")
-    if any(re.search("box|detection", name, re.IGNORECASE) for name in names):
-        raise InputError(
-            f"not a classifier: it is a detector ({', '.join(names)}). Audit a model that gives one score a class"
-        )
-
-    def depth(name: str) -> tuple[int, bool]:
-        return sum(map(graph.is_weighted, graph.upstream([name]))), bool(
-            re.search("logit|prob|score", name, re.IGNORECASE)
-        )
-
-    return max(names, key=depth)
-
-
-def before_squashing(graph: Graph, output: str) -> str | None:
-    """The logits under a final softmax or sigmoid, whose saturation would hide both margins and gradients."""
-    node = graph.producer.get(output)
-    while node is not None and node.op in _KEEPS_ORDER:
-        node = graph.producer.get(node.inputs[0])
-    return node.inputs[0] if node is not None and node.op in _SQUASHING else None

@@ -6,12 +6,14 @@ import numpy as np
 import onnx
 from torch import Tensor
 
-from auditor.models.onnx.graph import Graph
+from auditor.models.onnx.graph import WEIGHT_POSITIONS, Graph
 
 # The inputs that hold an operator's learned values.
-_SLOTS = {
-    "Conv": (1, 2), "Gemm": (1, 2), "MatMul": (1,), "BatchNormalization": (1, 2), "LayerNormalization": (1, 2),
-    "ConvInteger": (1,), "MatMulInteger": (1,), "QLinearConv": (3,), "QLinearMatMul": (3,), "com.microsoft.QGemm": (3,),
+_SLOTS: dict[str, tuple[int, ...]] = {name: (position,) for name, position in WEIGHT_POSITIONS.items()} | {
+    "Conv": (1, 2), "Gemm": (1, 2), "BatchNormalization": (1, 2), "LayerNormalization": (1, 2),
+    "com.microsoft.FusedConv": (1, 2), "com.microsoft.nchwc.Conv": (1, 2), "com.microsoft.FusedGemm": (1, 2),
+    "com.microsoft.Attention": (1, 2), "com.microsoft.SkipLayerNormalization": (2, 3),
+    "com.microsoft.EmbedLayerNormalization": (2, 5, 6),
 }  # fmt: skip
 _REARRANGES = {"Identity", "Cast", "Transpose", "Reshape", "DequantizeLinear", "QuantizeLinear"}
 
@@ -32,7 +34,7 @@ def weight_names(model: onnx.ModelProto, graph: Graph) -> list[str]:
 
 def origin(graph: Graph, name: str) -> str:
     """The value that `name` is a converted or rearranged form of."""
-    while (node := graph.producer.get(name)) and node.op in _REARRANGES:
+    while (node := graph.producer.get(name)) and node.op in _REARRANGES and node.inputs:
         name = node.inputs[0]
     return name
 

@@ -135,3 +135,13 @@ def gelu(node: Node, x: Tensor) -> Tensor:
 @operator("Swish")
 def swish(node: Node, x: Tensor) -> Tensor:
     return x * torch.sigmoid(node.get("alpha", 1.0) * x)
+
+
+@operator("ImageScaler")
+def image_scaler(node: Node, x: Tensor) -> Tensor:
+    return x * node.get("scale", 1.0) + x.new_tensor(node.get("bias", [0.0])).view(-1, 1, 1)
+
+
+@operator("Affine")
+def affine(node: Node, x: Tensor) -> Tensor:
+    return x * node.get("alpha", 1.0) + node.get("beta", 0.0)

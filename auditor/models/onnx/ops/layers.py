@@ -51,7 +51,7 @@ def layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None)
     return torch.native_layer_norm(x, shape, scale.expand(shape), shift, node.get("epsilon", 1e-5))
 
 
-@operator("RMSNormalization")
+@operator("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     return F.rms_norm(x, x.shape[node.get("axis", -1) :], eps=node.get("epsilon", 1e-5)) * scale
 

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.models.onnx.ops.table import Node, Unsupported, bounded, operator
+from auditor.models.resampling import Kernel
 
 
 @dataclass(frozen=True)
@@ -94,53 +96,63 @@ def global_pool(node: Node, x: Tensor) -> Tensor:
 @operator("Resize", "Upsample")
 def resize(node: Node, x: Tensor, *given: Tensor | None) -> Tensor:
     """One interpolation matrix an axis, which covers every mode with one differentiable form."""
-    if node.get("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise Unsupported("Resize that keeps the aspect ratio")
-    scales, sizes = (*(given if node.opset < 11 else given[1:]), None, None)[:2]
-    axes = node.get("axes", range(x.dim()))
-    if sizes is not None and sizes.numel():
-        plan = [(axis, size, size / x.shape[axis]) for axis, size in zip(axes, sizes.tolist(), strict=True)]
-    else:
-        factors = node.get("scales") if scales is None else scales.tolist()
-        plan = [(axis, int(x.shape[axis] * scale), scale) for axis, scale in zip(axes, factors, strict=True)]
-    for axis, size, scale in plan:
+    kernel = kernel_of(node)
+    for axis, size, scale in resize_plan(node, x, *given):
         if scale != 1:
             bounded([max(x.numel() // x.shape[axis], x.shape[axis]), size])
-            matrix = _interpolation(node, x.shape[axis], size, scale).to(x.device)
-            x = (x.movedim(axis, -1).float() @ matrix.T).movedim(-1, axis)
+            x = kernel.along(x, axis, size, scale)
     return x
 
 
-def _source_positions(node: Node, side: int, size: int, scale: float) -> Tensor:
-    place = torch.arange(size, dtype=torch.float64)
-    mode = node.get("coordinate_transformation_mode", "asymmetric" if node.opset < 11 else "half_pixel")
-    if mode == "asymmetric":
-        return place / scale
-    if mode == "align_corners":
-        return place * (side - 1) / max(size - 1, 1)
-    if mode not in ("half_pixel", "pytorch_half_pixel"):
-        raise Unsupported(f"Resize with {mode}")
-    return place * 0 if mode == "pytorch_half_pixel" and size == 1 else (place + 0.5) / scale - 0.5
+def resize_plan(node: Node, x: Tensor, *given: Tensor | None) -> list[tuple[int, int, float]]:
+    """Each axis, with its new size and its scale."""
+    scales, sizes = (*(given if node.opset < 11 else given[1:]), None, None)[:2]
+    axes = node.get("axes", range(x.dim()))
+    if sizes is None or not sizes.numel():
+        factors = node.get("scales") if scales is None else scales.tolist()
+        # onnxruntime multiplies in single precision, which can reach a whole number that double precision misses.
+        sides = [int(np.float32(x.shape[axis]) * np.float32(scale)) for axis, scale in zip(axes, factors, strict=True)]
+        return list(zip(axes, sides, factors, strict=True))
+    plan = [(axis, size, size / x.shape[axis]) for axis, size in zip(axes, sizes.tolist(), strict=True)]
+    policy = node.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return plan
+    scale = (min if policy == "not_larger" else max)(scale for _, _, scale in plan)
+    return [(axis, int(x.shape[axis] * scale + 0.5), scale) for axis in axes]
 
 
-def _interpolation(node: Node, side: int, size: int, scale: float) -> Tensor:
-    source, mode = _source_positions(node, side, size, scale), node.get("mode", "nearest")
-    if mode == "nearest":
-        rounded = {
-            "floor": source.floor(), "ceil": source.ceil(),
-            "round_prefer_floor": (source - 0.5).ceil(), "round_prefer_ceil": (source + 0.5).floor(),
-        }[node.get("nearest_mode", "floor" if node.opset < 11 else "round_prefer_floor")]  # fmt: skip
-        return F.one_hot(rounded.long().clamp(0, side - 1), side).float()
-    shrink = min(scale, 1) if node.get("antialias") else 1
-    reach = math.ceil(2 / shrink)
-    taps = torch.arange(-reach, side + reach)
-    d = (source[:, None] - taps).abs() * shrink
-    a = node.get("cubic_coeff_a", -0.75)
-    cubic = torch.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4) * (d < 2))
-    weights = cubic if mode == "cubic" else (1 - d).clamp(min=0)
-    if node.get("exclude_outside"):
-        weights = weights * ((taps >= 0) & (taps < side))
-    return weights.new_zeros(size, side).index_add(1, taps.clamp(0, side - 1), weights / weights.sum(1, True)).float()
+def kernel_of(node: Node) -> Kernel:
+    is_old = node.opset < 11
+    coordinates = node.get("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
+    if coordinates not in ("asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn"):
+        raise Unsupported(f"Resize with {coordinates}")
+    return Kernel(
+        mode=node.get("mode", "nearest"),
+        coordinates=coordinates,
+        rounding=node.get("nearest_mode", "floor" if is_old else "round_prefer_floor"),
+        antialias=bool(node.get("antialias")),
+        cubic=node.get("cubic_coeff_a", -0.75),
+        exclude_outside=bool(node.get("exclude_outside")),
+    )
+
+
+@operator("Crop")
+def crop(node: Node, x: Tensor) -> Tensor:
+    left, top, right, bottom = node.get("border")
+    height, width = node.get("scale") or (x.shape[2] - top - bottom, x.shape[3] - left - right)
+    return x[:, :, top : top + height, left : left + width]
+
+
+@operator("CenterCropPad")
+def centre_crop(node: Node, x: Tensor, shape: Tensor) -> Tensor:
+    for axis, size in zip(node.get("axes", range(x.dim())), shape.tolist(), strict=True):
+        margin = x.shape[axis] - size
+        if margin >= 0:
+            x = x.narrow(axis, margin // 2, size)
+        else:
+            bounded([x.numel() // x.shape[axis], size])
+            x = F.pad(x.movedim(axis, -1), (-margin // 2, -margin - -margin // 2)).movedim(-1, axis)
+    return x
 
 
 @operator("GridSample")

@@ -1,0 +1,55 @@
+"""Downloads a Hugging Face repository: every model in it that could be served, and their settings."""
+
+from pathlib import Path
+from types import ModuleType
+
+from auditor.core.errors import InputError, first_line
+from auditor.core.extras import optional
+from auditor.models.layout import CONVERSIONS, MODEL_SUFFIXES, TRAINING_STATE, parts_of
+from auditor.models.settings import (
+    ADAPTER_CONFIG,
+    CARD,
+    CONFIG,
+    JOINT_PROCESSOR,
+    MODULES,
+    PROCESSOR,
+    SENTENCE_CONFIG,
+    SENTENCE_PROMPTS,
+    TOKENIZER,
+)
+
+_SETTINGS = (CONFIG, PROCESSOR, JOINT_PROCESSOR, ADAPTER_CONFIG, MODULES, SENTENCE_CONFIG, SENTENCE_PROMPTS, *TOKENIZER)
+_WANTED = [CARD, "*.index*.json", *(f"*{name}" for name in (*_SETTINGS, *MODEL_SUFFIXES))]
+_UNWANTED = [f"{folder}{name}" for name in (*TRAINING_STATE, *CONVERSIONS) for folder in ("", "*/")]
+
+
+def fetch(address: str) -> Path:
+    """The snapshot folder of `owner/name[@revision]`, which is named for its commit."""
+    hub = optional("huggingface_hub", "an hf:// model")
+    repository, _, revision = address.partition("@")
+    try:
+        return _snapshot(hub, repository, revision or None)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's errors and those of its HTTP client share no narrower base
+        remedy = "" if hub.constants.HF_HUB_OFFLINE else ". To audit a copy that is cached, set HF_HUB_OFFLINE=1"
+        raise InputError(f"cannot download hf://{address}: {first_line(error).rstrip('.')}{remedy}") from error
+
+
+def _snapshot(hub: ModuleType, repository: str, revision: str | None) -> Path:
+    # Where the hub cannot be reached, snapshot_download gives whatever part is cached. Listing the files fails instead.
+    listed = set() if hub.constants.HF_HUB_OFFLINE else set(hub.list_repo_files(repository, revision=revision))
+    with hub.utils.disable_progress_bars():
+        folder = Path(
+            hub.snapshot_download(repository, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED)
+        )
+        wanted = set(hub.utils.filter_repo_objects(listed, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+        parts = {part.relative_to(folder).as_posix() for name in wanted for part in _external_data(folder / name)}
+        for name in sorted(wanted | (parts & listed)):
+            if not (folder / name).is_file():
+                hub.hf_hub_download(repository, name, revision=folder.name)
+    return folder
+
+
+def _external_data(file: Path) -> list[Path]:
+    return parts_of(file) if file.suffix == ".onnx" else []
