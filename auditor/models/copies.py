@@ -51,9 +51,9 @@ def distinct_files(folder: Path, files: Sequence[Path]) -> list[Path]:
     for file in files:
         holding = _holding(folder, file)
         is_empty = holding.contents and not (holding.contents.groups() or holding.contents.modules)
-        if not kept or not (is_empty or any(map(holding.repeats, kept.values()))):
+        if not (is_empty or any(map(holding.repeats, kept.values()))):
             kept[file] = holding
-    return list(kept)
+    return list(kept) or [files[0]]
 
 
 def _holding(folder: Path, file: Path) -> _Holding:

@@ -1,6 +1,5 @@
 """How a model's values follow from its input, in terms that an ONNX graph and a torch module share."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -61,6 +60,16 @@ class _Way:
     pooled: bool = False
     rectified: bool = False
     squashed: bool = False
+    is_a_branch: bool = False  # one of several maps that are pooled together
+
+    def through(self, step: Step, value: str) -> "_Way":
+        return _Way(
+            value,
+            self.pooled or step.role is Role.POOL,
+            self.rectified or step.role is Role.RELU,
+            self.squashed or step.role in _SQUASHING,
+            self.is_a_branch or (self.pooled and step.role in _MERGING),
+        )
 
 
 class Flow:
@@ -83,15 +92,18 @@ class Flow:
         return sum(self._role(name) in _WEIGHTED for name in self.upstream(value))
 
     def entrance(self, output: str) -> list[str]:
-        """The values that all of the input passes through, one after another, before it meets any weights."""
-        readers = defaultdict(set)
-        for name in self.upstream(output) & self.steps.keys():
-            for value in self.steps[name].inputs:
-                readers[value].add(name)
-        chain = [self.source]
-        while len(readers[chain[-1]]) == 1 and self._role(following := min(readers[chain[-1]])) not in _WEIGHTED:
-            chain.append(following)
-        return chain[1:]
+        """The values that all of the input passes through on its way to `output`, before it meets any weights."""
+        needed = self.upstream(output)
+        order = [name for name in self.steps if name in needed]
+        last_read = {value: place for place, name in enumerate(order) for value in self.steps[name].inputs}
+        found, open_until = [], last_read.get(self.source, 0)
+        for place, name in enumerate(order):
+            if self._role(name) in _WEIGHTED:
+                break
+            if open_until <= place:
+                found.append(name)
+            open_until = max(open_until, last_read.get(name, 0))
+        return found
 
     def ending(self, output: str) -> Ending:
         logits, activation = self._before_squashing(output)
@@ -131,15 +143,17 @@ class Flow:
             if step.role in _WEIGHTED:
                 yield from [way] if self._is_head(step, way) else []
             elif self._lets_through(step, way):
-                pooled, rectified = way.pooled or step.role is Role.POOL, way.rectified or step.role is Role.RELU
-                waiting += [_Way(n, pooled, rectified, way.squashed or step.role in _SQUASHING) for n in step.inputs]
+                waiting += [way.through(step, name) for name in step.inputs]
 
     def _is_head(self, step: Step, way: _Way) -> bool:
         if step.role is Role.DENSE or not way.pooled:
             return not way.rectified
+        if step.pointwise_width is None or way.is_a_branch:
+            return False
         # A class convolution looks just like the last one of a headless ShuffleNet or MobileNet, but for its width.
-        width, follows_join = step.pointwise_width, self._role(self._origin(step.inputs[0])) is Role.JOIN
-        return width is not None and (follows_join or width <= _USUAL_CLASSES or width % _FEATURE_GRAIN > 0)
+        follows_fire_module = self._role(self._origin(step.inputs[0])) is Role.JOIN
+        widest = _USUAL_CLASSES * (3 if follows_fire_module else 1)
+        return step.pointwise_width <= widest or step.pointwise_width % _FEATURE_GRAIN > 0
 
     def _lets_through(self, step: Step, way: _Way) -> bool:
         if step.role is Role.RELU:

@@ -46,7 +46,7 @@ class Request:
 
 def load_file(file: Path, settings: Settings, request: Request) -> Network:
     """A file that was given by itself has no `settings`. Its `chosen` and `alternatives` are keys in the file."""
-    found = Format.SAFETENSORS if file.name.endswith(".json") else sniff(file)
+    found = _format_of_shards(file) if file.suffix == ".json" else sniff(file)
     with _faults_of(file):
         require_auditable(settings.read(CONFIG))
         if found in (Format.SAFETENSORS, Format.PICKLE):
@@ -58,6 +58,10 @@ def load_file(file: Path, settings: Settings, request: Request) -> Network:
             _add_tokenizer(network, settings if settings.folders else Settings((file.parent,)))
     network.examine()
     return network
+
+
+def _format_of_shards(index: Path) -> Format:
+    return Format.SAFETENSORS if ".safetensors" in index.name else Format.PICKLE
 
 
 @contextmanager

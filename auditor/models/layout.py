@@ -44,6 +44,10 @@ def is_model_file(name: str) -> bool:
     return name.lower().endswith(MODEL_SUFFIXES)
 
 
+def may_be_onnx(file: Path) -> bool:
+    return file.suffix.lower() == ".onnx" or not is_model_file(file.name)
+
+
 def weight_files(folder: Path) -> list[Path]:
     """Every file that may hold a model, the one that its library would serve first. Shards go by their index."""
     names = [name for name in files_under(folder) if is_model_file(name) or _is_index(name)]
@@ -76,7 +80,7 @@ def parts_of(file: Path) -> list[Path]:
         if not isinstance(shards, dict):
             raise InputError(f"{file.name} has no weight_map")
         return sorted({inside(file.parent, name, file.name) for name in shards.values()})
-    if file.suffix.lower() == ".onnx" and file.is_file():
+    if may_be_onnx(file) and file.is_file():
         from auditor.models.onnx.file import data_locations  # noqa: PLC0415 - the command line starts without onnx
 
         return [inside(file.parent, name, file.name) for name in data_locations(file)]

@@ -101,8 +101,9 @@ class _Folder:
     ) -> tuple[Network, list[str]]:
         """One candidate, and the names of those in the other files."""
         files = {file.relative_to(self.path).as_posix(): file for file in self._weight_files(self.path, self.title)}
-        name, key = split_file(choice, list(files), self.title) if choice else (next(iter(files)), None)
-        main, distinct = files[name], distinct_files(self.path, list(files.values()))
+        distinct = distinct_files(self.path, list(files.values()))
+        name, key = split_file(choice, list(files), self.title) if choice else (None, None)
+        main = files[name] if name else distinct[0]
         network = self._load(main, replace(request, key=key))
         hashes = other_hashes(self.path, main, distinct)
         if is_adapter(main) and self.base is not None and key != _OWN_BASE:

@@ -5,7 +5,15 @@ from pathlib import Path
 
 from auditor.core.errors import InputError
 from auditor.models.fetching import fetch
-from auditor.models.layout import companions, is_model_file, parts_of, settings_files, settings_hashes, weight_files
+from auditor.models.layout import (
+    companions,
+    is_model_file,
+    may_be_onnx,
+    parts_of,
+    settings_files,
+    settings_hashes,
+    weight_files,
+)
 from auditor.models.settings import ADAPTER_CONFIG, CARD, CONFIG, MODULES, VOCABULARIES
 
 __all__ = ["HUB_PREFIX", "files_read", "locate", "models_in", "settings_hashes", "weights_file"]
@@ -29,7 +37,7 @@ def files_read(source: str | os.PathLike[str]) -> list[Path]:
         models = weight_files(path)
         files = [*models, *companions(path, models), path / CARD]
     else:
-        may_take_text = path.suffix.lower() == ".onnx" and any((path.parent / name).is_file() for name in VOCABULARIES)
+        may_take_text = may_be_onnx(path) and any((path.parent / name).is_file() for name in VOCABULARIES)
         files = [path, *parts_of(path), *(settings_files(path.parent) if may_take_text else ())]
     return [file for file in dict.fromkeys(files) if file.is_file()]
 

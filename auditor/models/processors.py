@@ -40,7 +40,7 @@ def timm_hints(config: Mapping[str, Any]) -> Hints:
 def transformers_hints(config: Mapping[str, Any], stated: Mapping[str, Any]) -> Hints:
     """Of an image processor's settings. Its class gives whatever they leave out."""
     if not stated:
-        return Hints(size=_sides(config["image_size"]) if "image_size" in config else None)
+        return Hints(usual_size=_sides(config["image_size"]) if "image_size" in config else None)
     family = _family(config, stated)
     processor_class = getattr(optional("transformers", "an image processor"), f"{family}ImageProcessor")
     given = {key: value for key, value in stated.items() if not key.startswith("_") and key != "auto_map"}

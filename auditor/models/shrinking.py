@@ -6,6 +6,7 @@ At the outer size most pixels count for little or nothing, which hides a patch a
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -46,7 +47,7 @@ def find_shrinking(outer: Size | None, steps_at: StepsAt) -> Shrinking | None:
         if not steps or math.prod(steps[-1].size) >= math.prod(size):
             return None
         inner_sizes.add(steps[-1].size)
-    return Shrinking(outer, inner_sizes.pop() if len(inner_sizes) == 1 else None, steps_at)
+    return Shrinking(outer, inner_sizes.pop() if len(inner_sizes) == 1 else None, lru_cache(steps_at))
 
 
 @torch.no_grad()

@@ -17,11 +17,6 @@ class Format(Enum):
     EXPORTED = "torch.export archive"
 
 
-# Keras refuses a Lambda layer, which is code, unless it is told otherwise.
-KERAS_TO_ONNX = (
-    "import sys, keras, numpy; model = keras.saving.load_model(sys.argv[1], compile=False); "
-    "model(numpy.zeros([side or 1 for side in model.input_shape])); model.export(sys.argv[2], format='onnx')"
-)
 _KERAS = "a Keras model"
 _KNOWN_BY_NAME = {  # these have no magic of their own
     ".mlmodel": "a Core ML model: export the original model to ONNX",
@@ -91,9 +86,16 @@ def _archive_format(path: Path) -> Format:
     raise InputError(f"{path.name} is a zip archive, not a model: unpack it first")
 
 
+def keras_command(name: str) -> str:
+    """It goes by way of a SavedModel, since Keras's own ONNX export turns some constants into inputs."""
+    script = "import sys, keras; keras.saving.load_model(sys.argv[1], compile=False).export(sys.argv[2])"
+    source, between, result = (shlex.quote(f"./{name}{suffix}") for suffix in ("", ".saved", ".onnx"))
+    convert = f"python -m tf2onnx.convert --saved-model {between} --output {result}"
+    return f'python -c "{script}" {source} {between} && {convert}'
+
+
 def _keras(path: Path) -> InputError:
-    files = shlex.join([path.name, f"{path.stem}.onnx"])
     return InputError(
-        f"{path.name} is {_KERAS}. In a sandbox with tensorflow and tf2onnx installed, convert it to ONNX: "
-        f'python -c "{KERAS_TO_ONNX}" {files}'
+        f"{path.name} is {_KERAS}. Convert it to ONNX, in a sandbox that has tensorflow and tf2onnx: "
+        f"{keras_command(path.name)}"
     )

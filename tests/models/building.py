@@ -94,12 +94,12 @@ def prepared(preprocessing, image):
     return preprocessing(preprocessing.to_pixels(image)[None] / 255)
 
 
-def traced(module, example, name="model.onnx", inputs=("x",), outputs=None, axes=None):
+def traced(module, example, name="model.onnx", inputs=("x",), outputs=None, axes=None, **options):
     """An ONNX export. `axes` are those that every input may vary in."""
     dynamic = {name: {axis: f"axis{axis}" for axis in axes} for name in inputs} if axes else None
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module.eval(), example if isinstance(example, tuple) else (example,), name, dynamo=False,
-            input_names=list(inputs), output_names=outputs, dynamic_axes=dynamic,
+            input_names=list(inputs), output_names=outputs, dynamic_axes=dynamic, **options,
         )  # fmt: skip
     return Path(name)

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -37,6 +38,15 @@ def test_something_else_under_a_models_name(content, message):
     Path("model.onnx").write_bytes(content)
     with pytest.raises(InputError, match=message):
         open_network("model.onnx")
+
+
+def test_a_keras_archive_is_given_the_command_that_converts_it():
+    with zipfile.ZipFile("my model.keras", "w") as archive:
+        archive.writestr("model.weights.h5", b"")
+    with pytest.raises(InputError, match="a Keras model") as refusal:
+        open_network("my model.keras")
+    words = shlex.split(str(refusal.value).partition("tf2onnx: ")[2])
+    assert words[3:6] == ["./my model.keras", "./my model.keras.saved", "&&"] and words[-1] == "./my model.keras.onnx"
 
 
 def test_a_checkpoint_that_is_a_zip_bomb(monkeypatch):

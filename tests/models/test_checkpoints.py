@@ -270,3 +270,26 @@ def test_timm_weights_give_their_own_sizes(name, options, size, task):
     safetensors.torch.save_file(net.state_dict(), "weights")
     network = open_network("weights", name)
     assert serves(network, net(x), x, 1e-3) and (network.hints.size, network.hints.task) == (size, task)
+
+
+def test_a_body_is_not_audited_without_the_head_that_lies_beside_it():
+    body = timm.create_model("test_resnet", num_classes=0).state_dict()
+    with pytest.raises(InputError, match="do not fit test_resnet"):
+        open_network(saved(prefixed("backbone.", body) | {"head.weight": torch.ones(3, 96)}), "test_resnet")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"K\1r\xff\xff\xff\x7f.",  # a memo index of two billion
+        b"}K\1" + b"2\x86" * 200 + b"K\1s.",  # a key that takes 2**200 steps to hash
+        b")" + b"\x85" * 50_000 + b".",  # nesting that would overflow the stack
+        b"\x8e" + (2**60).to_bytes(8, "little") + b".",  # an exabyte of text
+        b"]2a.",  # a list that holds itself
+    ],
+    ids=["memo", "hash", "depth", "length", "cycle"],
+)
+def test_a_pickle_that_is_built_to_exhaust_its_reader(data):
+    Path("model.pkl").write_bytes(b"\x80\4" + data)
+    with pytest.raises(InputError, match=r"holds no weights|damaged"):
+        open_network("model.pkl", FACTORY)

@@ -1,6 +1,7 @@
 """A folder gives what its library's own loader serves, and names whatever else could be served."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -177,11 +178,16 @@ def test_every_onnx_file_beside_a_config():
     assert files_read("folder/onnx/model.onnx") == [Path("folder/onnx/model.onnx"), Path("folder/onnx/weights.dat")]
 
 
-def test_listing_a_models_files_needs_no_torch():
-    onnx_repository("folder")
-    code = "import sys, auditor.report.verify, auditor.models.places as p\n"
-    code += "print(len(p.files_read('folder')), 'torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "5 False\n"
+def test_the_files_of_a_cached_repository_are_listed_offline_and_without_torch():
+    commit = "a" * 40
+    onnx_repository(f"cache/models--owner--name/snapshots/{commit}")
+    code = f"""
+import sys, auditor.report.verify, auditor.models.places as places
+print(len(places.files_read("hf://owner/name@{commit}")), "torch" in sys.modules)
+"""
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "cache"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False)
+    assert done.stdout == "5 False\n", done.stderr
 
 
 @pytest.fixture

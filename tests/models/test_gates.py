@@ -92,6 +92,10 @@ ORDINARY = {
     "masked input": lambda: wrapped_onnx(lambda net, x: net(torch.where(x > 0.02, x, 0))),
     "averaged flips": lambda: wrapped_onnx(lambda net, x: net(x) + net(x.flip(2))),
     "squeeze and excitation": lambda: exported(torchvision.models.mobilenet_v3_small(num_classes=6)),
+    "shifted windows": lambda: exported(torchvision.models.SwinTransformer([4, 4], 8, [2], [2], [4, 4], num_classes=6)),
+    "channels picked from the input": lambda: wrapped_onnx(
+        lambda net, x: net(torch.cat([x[:, channel].unsqueeze(1) * 0.9 + 0.05 for channel in range(3)], 1))
+    ),
     "dynamic int8": lambda: int8("dynamic"),
     "static int8": lambda: int8("QDQ"),
 }

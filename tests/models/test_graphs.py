@@ -19,6 +19,7 @@ from auditor.models.onnx.program import Program
 from auditor.models.opening import open_network
 from auditor.models.preprocessing import Hints
 from auditor.models.saving import save_model
+from benchmarks.exports import optimised
 from benchmarks.quantise import quantise
 from tests.models.building import IMAGES, lively, serves, serves_sample, traced
 from tests.support import SAMPLES, Wrapped, exported, sample_module
@@ -138,15 +139,6 @@ def test_a_flat_colour_input_is_offered_in_both_orders():
     assert serves(network, net(IMAGES.permute(0, 2, 3, 1).flatten(1)), interleaved(IMAGES))
 
 
-def optimised(path, level):
-    """As onnxruntime saves it."""
-    options = runtime.onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(runtime.onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}")
-    options.optimized_model_filepath, options.log_severity_level = "optimised.onnx", 3
-    runtime.onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return "optimised.onnx"
-
-
 class Block(nn.Module):
     """What onnxruntime fuses in a convolutional network."""
 
@@ -167,7 +159,7 @@ class Block(nn.Module):
 @pytest.mark.parametrize("level", ["EXTENDED", "ALL"])
 def test_an_optimised_export_keeps_its_gradient_and_its_layers(level):
     net = lively(Block())
-    network = open_network(optimised(exported(nn.Sequential(net, nn.Sigmoid())), level))
+    network = open_network(optimised(exported(nn.Sequential(net, nn.Sigmoid())), level, Path("optimised.onnx")))
     assert any(node.domain for node in network.proto.graph.node)
     assert serves(network, net(IMAGES)) and (network.activation, network.has_head) == ("sigmoid", True)
     assert torch.allclose(gradient(lambda x: network.run(x)[0]), gradient(net), atol=1e-5)
@@ -262,3 +254,18 @@ def test_onnxruntime_gets_batches_that_suit_it(monkeypatch):
     many = IMAGES.repeat(100, 1, 1, 1)
     scores = open_network(SAMPLES / "clean.onnx").reference(many)
     assert sizes == [128, 64, 64, 64, 64, 44] and torch.allclose(scores, sample_module()(many), atol=1e-3)
+
+
+def test_position_embeddings_that_are_resized_as_the_model_runs():
+    """As in Optimum's export of DINOv2."""
+    positions = torch.rand(1, 8, 8, 48)
+
+    def with_positions(net, x):
+        grid = net[:12](x)
+        resized = F.interpolate(positions.permute(0, 3, 1, 2), grid.shape[2:], mode="bicubic")
+        return net[12:](
+            (grid.permute(0, 2, 3, 1).flatten(1, 2) + resized.permute(0, 2, 3, 1).flatten(1, 2)).transpose(1, 2)
+        )
+
+    module = Wrapped(sample_module(), with_positions)
+    assert serves(open_network(traced(module, IMAGES, axes=[0, 2, 3], do_constant_folding=False)), module(IMAGES))

@@ -21,7 +21,7 @@ def ending_in(function):
     return both_forms(Wrapped(sample_module(), function))
 
 
-PROJECTION = torch.rand(48, 128)
+PROJECTION, KERNEL = torch.rand(48, 128), torch.rand(8, 3, 1, 1)
 SEVERAL = {
     "features first": lambda net, x: ((v := net[:15](x)), net[15](v)),
     "features before their activation": lambda net, x: ((v := net[:14](x)), net[14:](v)),
@@ -84,6 +84,10 @@ ENDINGS = {
     "averaged": (lambda net, x: torch.stack([net(x), net(x.flip(3))]).mean(0), True),
     "gated": (lambda net, x: torch.where(x.amax((1, 2, 3))[:, None] > 2, torch.ones(6), net(x)), True),
     "pooled features": (lambda net, x: net[:12](x).mean((2, 3)), False),
+    "pooled branches": (
+        lambda net, x: torch.cat([F.conv2d(x, KERNEL).relu(), F.conv2d(x, -KERNEL)], 1).mean((2, 3)),
+        False,
+    ),
     "rectified": (lambda net, x: net[:15](x), False),
     "layer norm": (lambda net, x: F.layer_norm(net(x), [6]), False),
     "tanh": (lambda net, x: net(x).tanh(), False),
@@ -109,7 +113,7 @@ def _pointwise_features():
     ("build", "has_head"),
     [
         (lambda: torchvision.models.squeezenet1_1(num_classes=128), True),
-        (lambda: torchvision.models.squeezenet1_1(num_classes=512), True),
+        (lambda: torchvision.models.squeezenet1_1(num_classes=256), True),
         (lambda: timm.create_model("mobilenetv3_small_050", num_classes=0), False),
         (lambda: timm.create_model("test_resnet", num_classes=0), False),
         (_pointwise_features, False),

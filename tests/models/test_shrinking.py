@@ -25,6 +25,7 @@ FRONTS = {
     "bicubic": (64, lambda x: F.interpolate(x, (32, 32), mode="bicubic", align_corners=True)),
     "a factor": (96, lambda x: F.interpolate(x, scale_factor=1 / 3)),
     "after normalising": (64, lambda x: F.interpolate((x - 0.5) * 2, (32, 32), mode="bilinear") / 2 + 0.5),
+    "after a swap of channels": (64, lambda x: F.interpolate(torch.cat(x.split(1, 1)[::-1], 1), (32, 32)).flip(1)),
     "pooling": (128, lambda x: F.avg_pool2d(x, 4)),
     "a crop": (48, lambda x: x[:, :, 4:-12, 8:-8]),
     "strides": (64, lambda x: x[..., 1::2, ::2]),

@@ -29,6 +29,16 @@ def _limit_memory() -> None:
     onnxruntime.create_and_register_allocator(memory, arena)
 
 
+def _unsafe_optimisers(model: onnx.ModelProto) -> list[str]:
+    """Folding constants would run outside both limits.
+
+    Without it, a cubic Resize of position embeddings is moved behind a Transpose, where onnxruntime cannot run it.
+    """
+    modes = (attribute.s for node in model.graph.node if node.op_type == "Resize" for attribute in node.attribute)
+    transposers = ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"] if b"cubic" in modes else []
+    return ["ConstantFolding", *transposers]
+
+
 def _cpu_batch(x: Tensor) -> int:
     """A caller on a GPU passes batches that would break the limits on a CPU."""
     return max((_BATCH_TOKENS if x.dim() == 2 else _BATCH_PIXELS) // max(x[0].numel(), 1), 1)
@@ -60,7 +70,7 @@ class Runtime:
                 model.SerializeToString() + extra.SerializeToString(),
                 options,
                 providers=["CPUExecutionProvider"],
-                disabled_optimizers=["ConstantFolding"],  # it would run outside both limits
+                disabled_optimizers=_unsafe_optimisers(model),
             )
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(f"onnxruntime cannot load the model: {first_line(error)}") from error

@@ -35,6 +35,7 @@ class Architecture:
     name: str
     make: Callable[[Weights], Built]  # with its sizes read off the weights, which are not loaded yet
     builds_on_meta: bool = True
+    is_body: bool = False  # of a model whose head may lie beside it, under other names
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names of its parts
 
     @cached_property
@@ -72,7 +73,9 @@ def architectures_for(arch: str | None, names: Iterable[str]) -> list[Architectu
         return found
     timm, name = optional("timm", f"--arch {arch} is not a torchvision name, and looking further"), arch.split("/")[-1]
     if arch in (name, f"timm/{name}") and ":" not in name and timm.is_model(name):
-        found += [Architecture(name, partial(_from_timm, name, has_head)) for has_head in (True, False)]
+        found += [
+            Architecture(name, partial(_from_timm, name, has_head), is_body=not has_head) for has_head in (True, False)
+        ]
     if not found:
         raise InputError(f"--arch {arch} is not a torchvision or timm name; for your own model give file.py:factory")
     return found

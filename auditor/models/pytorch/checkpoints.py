@@ -98,7 +98,7 @@ class _Reader:
         self.unpickler = Unpickler(self._call, self._storage)
         self._archive: Any = None
         self._storages: dict[str, _Storage] = {}
-        self._room = path.stat().st_size  # for the storages of an uncompressed file
+        self._room = path.stat().st_size  # for its storages
 
     def read(self) -> Any:
         with self._path.open("rb") as file:
@@ -106,6 +106,7 @@ class _Reader:
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
                     return self._read_stream(stream)
             file.seek(0)
+            self._room = max(limits.FILE_BYTES, limits.EXPANSION_RATIO * self._room)
             self._archive = torch.PyTorchFileReader(file)  # another zip reader might be shown other contents
             if self._archive.has_record("constants.pkl"):
                 raise holds_code(self._path, "a TorchScript file")
@@ -141,19 +142,18 @@ class _Reader:
         return self._storages[key]
 
     def _stored_bytes(self, key: str, size: int) -> Tensor:
-        if self._archive:
-            return _as_bytes(self._archive.get_record(f"data/{key}"))
-        self._room -= size
+        data = self._archive.get_record(f"data/{key}") if self._archive else None
+        self._room -= size if data is None else len(data)
         if self._room < 0:
             raise ValueError("its tensors are larger than the file")
-        return torch.zeros(size, dtype=torch.uint8)  # their values follow the pickle
+        return torch.zeros(size, dtype=torch.uint8) if data is None else _as_bytes(data)  # or they follow the pickle
 
     def _call(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         if not isinstance(function, Global):
             raise holds_code(self._path, "a pickle that calls an object of its own making")
         name = str(function)
         if name in _MAPPINGS:
-            return _mapping(arguments[0] if arguments and name != "collections.defaultdict" else [])
+            return self._mapping(arguments[0] if arguments and name != "collections.defaultdict" else [])
         if name.startswith("torch._utils._rebuild_tensor"):
             return _tensor(function.name, *arguments)
         if name.startswith("torch._utils._rebuild_parameter") or name == "torch._tensor._rebuild_from_type_v2":
@@ -173,6 +173,11 @@ class _Reader:
             made["contents"] = arguments[0]
         return made
 
+    def _mapping(self, pairs: Any) -> Any:
+        self.unpickler.spend(len(pairs))
+        items = pairs.items() if isinstance(pairs, dict) else pairs
+        return set_items({}, [part for key, value in items for part in (key, value)])
+
     def _wrapped_tensor(self, name: str, arguments: tuple[Any, ...]) -> Any:
         """A parameter, or a tensor with attributes."""
         if any(isinstance(part, dict) and "data" in part for state in arguments[3:] for part in _parts(state)):
@@ -185,6 +190,7 @@ class _Reader:
 
     def _inner_storage(self, data: bytes | str) -> Any:
         """pickle.dump writes each storage as a whole file of the old format."""
+        self.unpickler.spend(len(data) // 1000)
         outer, self._storages = self._storages, {}
         try:
             return self._read_stream(io.BytesIO(data.encode("latin-1") if isinstance(data, str) else data))
@@ -194,13 +200,6 @@ class _Reader:
 
 def _parts(state: Any) -> tuple[Any, ...]:
     return state[:2] if isinstance(state, tuple) else (state,)
-
-
-def _mapping(pairs: Any) -> dict[Any, Any]:
-    if len(pairs) > limits.GRAPH_NODES:
-        raise ValueError("it makes a mapping of too many pairs")
-    items = pairs.items() if isinstance(pairs, dict) else pairs
-    return dict(set_items({}, [part for key, value in items for part in (key, value)]))
 
 
 def _tensor(maker: str, storage: Any, offset: int, size: Any, stride: Any, *rest: Any) -> Tensor:

@@ -57,7 +57,7 @@ def is_matrix(tensor: Tensor) -> bool:
 
 def contents_of(checkpoint: Checkpoint) -> Contents:
     contents, name = Contents(checkpoint), checkpoint.path.name
-    for home, key, value in _walk(checkpoint.content, "", set(), 0):
+    for home, key, value in _walk(checkpoint.content, "", {}, 0):
         path = _joined(home, key)
         if path in contents.tensors or path in contents.modules:
             raise InputError(f"{name} holds two things under the name {path}")
@@ -97,7 +97,9 @@ def equal(first: Tensor, second: Tensor) -> bool:
     return torch.equal(first.float(), second.float())
 
 
-def _walk(content: Any, home: str, seen: set[int], depth: int) -> Iterator[tuple[str, str, Tensor | PickledModule]]:
+def _walk(
+    content: Any, home: str, seen: dict[int, bool], depth: int
+) -> Iterator[tuple[str, str, Tensor | PickledModule]]:
     if isinstance(content, nn.Module):
         yield home, "", PickledModule(type(content).__name__, dict(content.state_dict()), content)
         return
@@ -108,20 +110,17 @@ def _walk(content: Any, home: str, seen: set[int], depth: int) -> Iterator[tuple
         return
     if isinstance(content, Mapping) and _is_optimiser_state(content):
         return
-    is_new = id(content) not in seen
-    seen.add(id(content))
-    if not (is_new or _holds_tensors(content)):
+    items = content.items() if isinstance(content, Mapping) else enumerate(content)
+    # A mapping of weights is listed under each name that it has. Anything else is entered only once.
+    if id(content) not in seen:
+        seen[id(content)] = isinstance(content, Mapping) and all(isinstance(v, Tensor) for v in content.values())
+    elif not seen[id(content)]:
         return
-    for key, value in content.items() if isinstance(content, Mapping) else enumerate(content):
+    for key, value in items:
         if isinstance(value, Tensor):
             yield home, str(key)[:_LONGEST_NAME], value
-        elif is_new and isinstance(value, Mapping | list | tuple | nn.Module):
+        elif isinstance(value, Mapping | list | tuple | nn.Module):
             yield from _walk(value, _joined(home, str(key))[:_LONGEST_NAME], seen, depth + 1)
-
-
-def _holds_tensors(content: Any) -> bool:
-    """A mapping of weights is listed under each name that it has. Anything else is entered only once."""
-    return isinstance(content, Mapping) and isinstance(next(iter(content.values()), None), Tensor)
 
 
 def _is_optimiser_state(content: Mapping[Any, Any]) -> bool:

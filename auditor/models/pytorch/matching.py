@@ -9,7 +9,7 @@ from torch import nn
 from auditor.core import limits
 from auditor.core.errors import InputError
 from auditor.models.pytorch.architectures import Architecture
-from auditor.models.pytorch.contents import Contents, State
+from auditor.models.pytorch.contents import Contents, State, is_matrix
 
 _WRAPPERS = ("module", "_orig_mod")  # DataParallel and torch.compile add these to the names
 _PROFILER_BUFFERS = ("total_ops", "total_params")
@@ -86,6 +86,10 @@ def _match(contents: Contents, prefix: str, architecture: Architecture) -> Match
 
 def _judge_extras(contents: Contents, match: Match, claimed: set[str]) -> Match:
     """Loading is strict: a tensor that the model has no place for must be plainly no part of it."""
+    if match.architecture.is_body and not match.fault:
+        heads = (name for name, value in contents.tensors.items() if is_matrix(value) and name.endswith("weight"))
+        if head := next((name for name in heads if name not in claimed), None):
+            return replace(match, fault=f"{head} is in the file and missing in the model", lacks_only_buffers=False)
     homes = {contents.homes[name] for name in match.keys.values()}
     for name in match.extras:
         key = name.removeprefix(match.prefix)

@@ -142,7 +142,7 @@ class TorchNetwork(Network):
         feeding = trace.flow.upstream(choice.ending.logits) | {""}
         weights = self.module.named_parameters()
         self._unused = {name for name, weight in weights if feeding.isdisjoint(trace.made_with[id(weight)])}
-        taps = {id(tensor): layer for layer, tensor in seen.items() if trace.name_of(tensor) in feeding}
+        taps = {id(h): layer for layer, h in seen.items() if len(outputs) == 1 or trace.name_of(h) in feeding}
         self.layers = list(taps.values())[not self.takes_text :]
         self._memory_format = torch.contiguous_format
         if not self.takes_text:

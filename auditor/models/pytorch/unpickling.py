@@ -49,9 +49,7 @@ class Unpickler:
         stacks: list[list[Any]] = [[]]  # each mark opens another
         memo: dict[Any, Any] = {}
         for opcode, argument, _ in pickletools.genops(source):
-            self._steps += 1
-            if self._steps > limits.PICKLE_STEPS:
-                raise ValueError(f"it holds more than {limits.PICKLE_STEPS:,} items")
+            self.spend(1)
             name, stack = opcode.name, stacks[-1]
             if name in _LITERALS:
                 stack.append(argument)
@@ -69,6 +67,12 @@ class Unpickler:
             elif name not in ("PROTO", "FRAME", "STOP"):
                 self._operate(name, argument, stack)
         return stacks[-1].pop()
+
+    def spend(self, steps: int) -> None:
+        """Copying counts too, since one large value can be used any number of times."""
+        self._steps += steps
+        if self._steps > limits.PICKLE_STEPS:
+            raise ValueError(f"it holds more than {limits.PICKLE_STEPS:,} items")
 
     def instance(self, kind: object) -> Unbuilt:
         made = Unbuilt(kind)
@@ -126,7 +130,7 @@ class Unpickler:
         if isinstance(target, Unbuilt):  # the attributes of a plain mapping are not its contents
             for part in state[:2] if isinstance(state, tuple) else [state]:
                 attributes = part if type(part) is dict else {}
-                self._steps += len(attributes)  # one large state could be given to any number of objects
+                self.spend(len(attributes))
                 target.update(attributes)
 
 
