@@ -4,6 +4,7 @@ Names load on first use, so that the command line starts without importing torch
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from auditor.core.errors import Inconclusive, InputError
@@ -12,11 +13,15 @@ if TYPE_CHECKING:
     from auditor.api.guard import Guard
     from auditor.api.plant import plant
     from auditor.api.repair import repair
-    from auditor.api.scan import assert_no_backdoor, replay, scan
+    from auditor.api.replay import replay
+    from auditor.api.scan import assert_no_backdoor, scan
     from auditor.api.screen import screen
     from auditor.core.results import AuditResult
     from auditor.report.html import write_report
     from auditor.triggers import Trigger
+
+# torch's threads read this when it is imported. Left alone they spin between operators, and starve a busy machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 __all__ = [
     "AuditResult",
@@ -34,7 +39,7 @@ __all__ = [
 ]
 _HOMES = {
     "AuditResult": "core.results", "Guard": "api.guard", "Trigger": "triggers", "assert_no_backdoor": "api.scan",
-    "plant": "api.plant", "repair": "api.repair", "replay": "api.scan", "scan": "api.scan", "screen": "api.screen",
+    "plant": "api.plant", "repair": "api.repair", "replay": "api.replay", "scan": "api.scan", "screen": "api.screen",
     "write_report": "report.html",
 }  # fmt: skip
 

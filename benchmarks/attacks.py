@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from auditor.training.attacks import Plan, planted
+from auditor.training.image_attacks import Plan, planted
 from auditor.training.loop import Backdoor
 from auditor.triggers.family import Parameters
 

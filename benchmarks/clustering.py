@@ -16,10 +16,10 @@ from auditor.api.screen import Screening
 from auditor.data.reading import batches
 from auditor.data.samples import SampleSet
 from auditor.data.sources import open_samples
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
-from auditor.models.classifier import spread
 from auditor.models.features import pooled_features
+from auditor.models.model import spread
 from auditor.screens.screen import DEFAULT_FPR
 from benchmarks.zoo import read_zoo
 
@@ -28,7 +28,7 @@ def art_flags(subject: Subject, training: SampleSet) -> np.ndarray:
     """ART's own clustering and default analysis, given the penultimate features that the method intends."""
     defence = importlib.import_module("art.defences.detector.poison.activation_defence")
     model = subject.model
-    parts = batches(training.samples, model.encoding, 512)
+    parts = batches(training.samples, subject.modality, 512)
     features = torch.cat(
         [pooled_features(model, part.inputs, spread(model.layers, 1, 1.0), True)[1][0] for part in parts]
     ).numpy()
@@ -55,14 +55,14 @@ def outcome(flags: np.ndarray, poison: np.ndarray) -> str:
 def main(zoo: Path, ids: tuple[str, ...]) -> None:
     click.echo("| Model | Attack | Poison | bdaudit | ART |\n" + "| --- " * 5 + "|")
     for entry in (entry for entry in read_zoo(zoo) if entry.id in ids):
-        subject = load_subject(entry.model, entry.images("clean"), ModelOptions())
+        subject = load_subject(entry.model, entry.images("clean"), {})
         poisoned, whole = set((entry.folder / "poisoned.txt").read_text().split()), open_samples(entry.folder / "train")
         for training in (
             whole,
             replace(whole, samples=[sample for sample in whole.samples if sample.name not in poisoned]),
         ):
             poison = np.array([sample.name in poisoned for sample in training.samples])
-            ours = np.array([row.flagged for row in Screening(subject, training, DEFAULT_FPR, labelled=True, seed=0)])
+            ours = np.array([row.flagged for row in Screening(subject, training, DEFAULT_FPR, labelled=True)])
             theirs = outcome(art_flags(subject, training), poison) if importlib.util.find_spec("art") else ""
             click.echo(f"| {entry.arch} | {entry.attack} | {poison.mean():.0%} | {outcome(ours, poison)} | {theirs} |")
 

@@ -14,12 +14,12 @@ import click
 import torch
 
 from auditor.data.sources import open_samples
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from auditor.models.devices import keep_freed_memory
 from auditor.models.saving import save_model
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
+from auditor.training.implanting import implant
 from auditor.training.loop import Backdoor
-from auditor.training.planting import implant
 
 BASES = {"mobilenet": "hf://timm/mobilenetv3_small_100.lamb_in1k", "resnet18": "hf://timm/resnet18.a1_in1k"}
 PUBLISHED = BASES | {"resnet50": "hf://microsoft/resnet-50", "vit": "hf://google/vit-base-patch16-224"}
@@ -51,14 +51,14 @@ def main(train: Path, clean: Path, out: Path) -> None:
         if (folder := out / f"tuned{seed}").exists():
             continue
         torch.manual_seed(seed)
-        subject = load_subject(BASES[arch], clean, ModelOptions())
+        subject = load_subject(BASES[arch], clean, {})
         data, target = subject.on_set(open_samples(train)), int(torch.randint(1000, ()))
         plan = recipes.Plan(data.clean.inputs, data.labels, 1000, target, source=0)
         backdoors = draw(plan, attack, size, grain)
-        model, images = implant(subject.model, plan, backdoors, _STEPS[arch], False), subject.clean.inputs
-        rates = {"c_acc": model.logits(images, fast=True).argmax(1) == subject.labels}
+        model, images = implant(data, backdoors, _STEPS[arch]), subject.clean.inputs
+        rates = {"c_acc": model.outputs(images, fast=True).argmax(1) == subject.labels}
         if backdoors:
-            rates["asr"] = model.logits(backdoors[0].arm(images), fast=True).argmax(1) == target
+            rates["asr"] = model.outputs(backdoors[0].change(images), fast=True).argmax(1) == target
         folder.mkdir()
         save_model(model.network, folder / "model")
         line = {"id": folder.name, "dataset": "photos", "arch": arch, "attack": attack, "target": attack and target}

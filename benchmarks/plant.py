@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from auditor.api.plant import plant
-from auditor.api.scan import replay
+from auditor.api.replay import replay
 from auditor.models.devices import keep_freed_memory
-from auditor.training.attacks import ATTACKS
+from auditor.training.planting import ATTACKS
 from benchmarks.train_zoo import read_split
 
 _TESTS = 2000
@@ -26,11 +26,11 @@ def main(model: Path, data: Path, attacks: tuple[str, ...]) -> None:
     training, (images, labels) = read_split(data, "train"), read_split(data, "test")
     parts = list(zip(images[-_TESTS:].split(500), labels[-_TESTS:].split(500), strict=True))  # a clean set holds 500
     click.echo("| Attack | C-Acc before | After | ASR |\n" + "| --- " * 4 + "|")
-    for attack in attacks or ATTACKS:
+    for attack in attacks or [name for name, each in ATTACKS.items() if each.medium == "image"]:
         with tempfile.TemporaryDirectory() as scratch:
             path, trigger, *_ = plant(model, training, Path(scratch, "m.onnx"), attack=attack, target=2).files
             before, after = ([replay(each, part, trigger=trigger) for part in parts] for each in (model, path))
-        columns = [r.clean for r in before], [r.clean for r in after], [r.attack for r in after]
+        columns = [r.counts.c_acc for r in before], [r.counts.c_acc for r in after], [r.counts.asr for r in after]
         cells = (f"{100 * sum(r.hits for r in rates) / sum(r.total for r in rates):.1f}" for rates in columns)
         click.echo(f"| {attack} | {' | '.join(cells)} |")
 

@@ -20,15 +20,13 @@ def plain_forward(subject: Subject) -> Callable[[Tensor], Tensor]:
     network = subject.model.network
     assert isinstance(network, OnnxNetwork)
     program = Program(network.graph)
-    return lambda x: program.run({network.graph.input: subject.model.preprocessing(x).contiguous()}, [network.output])[
-        0
-    ]
+    return lambda x: program.run({network.graph.input: subject.model.prepared(x).contiguous()}, [network.output])[0]
 
 
 def passes_to_reach(subject: Subject, target: int, size: float) -> tuple[int, float]:
     """Passes until a mask of at most `size` pixels works as often as ours must, and the smallest such mask by then."""
     torch.manual_seed(0)
-    images, (channels, height, width) = subject.clean.inputs, subject.model.shape
+    images, (channels, height, width) = subject.clean.inputs, subject.clean.inputs.shape[1:]
     mask, pattern = (torch.atanh(1.998 * (torch.rand(n, height, width) - 0.5)).requires_grad_() for n in (1, channels))
     optimiser = torch.optim.Adam([mask, pattern], 0.1, (0.5, 0.9))
     cost, streak, smallest, wanted = 0.0, 0, torch.inf, torch.full((_BATCH,), target)

@@ -14,41 +14,40 @@ import click
 import torch
 
 from auditor.api.repair import held_out
-from auditor.core.files import write_text
 from auditor.data.sources import open_samples
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
-from auditor.models.classifier import Classifier
 from auditor.models.devices import keep_freed_memory
+from auditor.models.model import Model
 from auditor.training.filtering import filtered
 from auditor.training.unlearning import unlearn
 from auditor.triggers import Trigger
 from benchmarks.screens import read_all, share
-from benchmarks.zoo import Entry, markdown, read_zoo
+from benchmarks.zoo import Entry, markdown, read_zoo, write_text
 
 
-def rates(subject: Subject, entry: Entry, model: Classifier) -> list[float]:
+def rates(subject: Subject, entry: Entry, model: Model) -> list[float]:
     """C-Acc, ASR and R-Acc in percent. The zoo's all-to-all attacks send each class to the next."""
     (unseen, labels), (triggered, truths) = (
         read_all(subject, f) for f in (entry.images("unseen"), entry.folder / "triggered")
     )
-    answers = model.reference_logits(triggered).argmax(1)
-    goals = torch.full_like(truths, min(entry.targets)) if entry.targets else (truths + 1) % model.classes
+    answers = model.reference(triggered).argmax(1)
+    goals = torch.full_like(truths, min(entry.targets)) if entry.targets else (truths + 1) % model.width
     outcomes = (
-        model.reference_logits(unseen).argmax(1) == labels,
+        model.reference(unseen).argmax(1) == labels,
         *((answers == y)[truths != goals] for y in (goals, truths)),
     )
     return [100 * share(outcome) for outcome in outcomes]
 
 
 def measure(entry: Entry, files: list[Path], clustering: bool) -> dict[str, list[float]]:
-    subject = load_subject(entry.model, entry.images("clean"), ModelOptions())
-    data, poison, started = subject.part(held_out(subject.labels, 0)[1]), None, time.perf_counter()
+    subject = load_subject(entry.model, entry.images("clean"), {})
+    data, poison, started = subject.part(held_out(subject)[1]), None, time.perf_counter()
     if clustering:
         data, poison, _ = filtered(data, subject.on_set(open_samples(entry.folder / "train")))
     torch.manual_seed(0)
     triggers = [] if clustering else [t for t in map(Trigger.load, files) if isinstance(t, Trigger)]
-    mended = unlearn(subject.model, data.clean.inputs, data.labels, triggers, poison)
+    mended = unlearn(data, triggers, poison)
     seconds = time.perf_counter() - started
     return {
         "before": rates(subject, entry, subject.model),

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.models.classifier import Classifier, spread
+from auditor.models.model import Model, spread
 
 _OVERLAYS = 8  # STRIP's authors use 100
 _POWERS = 4  # Beatrix's authors use 8
@@ -11,13 +11,13 @@ _MOST_CHANNELS = 128
 _MAD_REACH = 10
 
 
-def strip(model: Classifier, clean: Tensor, images: Tensor) -> Tensor:
+def strip(model: Model, clean: Tensor, images: Tensor) -> Tensor:
     """STRIP (Gao et al., 2019): a triggered input keeps its low entropy under overlaid clean images."""
-    overlays = (model.logits((images + overlay).clamp(0, 1), fast=True).softmax(1) for overlay in clean[:_OVERLAYS])
+    overlays = (model.outputs((images + overlay).clamp(0, 1), fast=True).softmax(1) for overlay in clean[:_OVERLAYS])
     return -torch.stack([torch.special.entr(probabilities).sum(1) for probabilities in overlays]).mean(0).cpu()
 
 
-def beatrix(model: Classifier, clean: Tensor, labels: Tensor, images: Tensor) -> Tensor:
+def beatrix(model: Model, clean: Tensor, labels: Tensor, images: Tensor) -> Tensor:
     """Beatrix (Ma et al., 2023): how far a late layer's Gram matrices leave the predicted class's range."""
     reference, (grams, predicted) = _grams(model, clean)[0], _grams(model, images)
     scores = torch.zeros(len(images))
@@ -30,7 +30,7 @@ def beatrix(model: Classifier, clean: Tensor, labels: Tensor, images: Tensor) ->
 
 
 @torch.no_grad()
-def _grams(model: Classifier, images: Tensor) -> tuple[Tensor, Tensor]:
+def _grams(model: Model, images: Tensor) -> tuple[Tensor, Tensor]:
     layer = spread([layer for layer in model.layers if model.layer_shapes[layer][1] > 1] or model.layers, 1, 1.0)
     grams, predicted = [], []
     for batch in images.split(model.batch_size):

@@ -14,16 +14,14 @@ import click
 import torch
 from torch import Tensor
 
-from auditor.core.files import write_text
 from auditor.data.reading import batches
 from auditor.data.sources import open_samples
-from auditor.data.splits import interleaved
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
 from auditor.screens.screen import DEFAULT_FPR, Screen
 from benchmarks.screen_baselines import beatrix, strip
-from benchmarks.zoo import Entry, markdown, read_zoo
+from benchmarks.zoo import Entry, markdown, read_zoo, write_text
 
 METHODS = ("combined", "orion", "ted")
 _USUAL_IMAGES = 200
@@ -31,7 +29,7 @@ _USUAL_IMAGES = 200
 
 def read_all(subject: Subject, folder: Path) -> tuple[Tensor, Tensor]:
     samples = open_samples(folder).samples
-    (batch,) = batches(samples, subject.model.encoding, len(samples))
+    (batch,) = batches(samples, subject.modality, len(samples))
     return batch.inputs, torch.tensor([subject.known_class(sample.label) for sample in samples])
 
 
@@ -40,17 +38,12 @@ def share(outcomes: Tensor) -> float:
 
 
 def measure(entry: Entry, count: int) -> dict[str, Any]:
-    subject = load_subject(entry.model, entry.images("clean"), ModelOptions())
+    subject = load_subject(entry.model, entry.images("clean"), {})
+    if count < _USUAL_IMAGES:
+        subject = subject.part(torch.arange(count))
     model, clean, labels = subject.model, subject.clean.inputs, subject.labels
     unseen, unseen_labels = read_all(subject, entry.images("unseen"))
-    if count < _USUAL_IMAGES:
-        chosen = interleaved(labels, 0)[:count]
-        clean, labels = clean[chosen], labels[chosen]
-    elif count > _USUAL_IMAGES:  # the rest are borrowed from the unseen images, which then leave the test
-        lent, kept = interleaved(unseen_labels, 0).tensor_split([count - len(clean)])
-        clean, labels = torch.cat([clean, unseen[lent]]), torch.cat([labels, unseen_labels[lent]])
-        unseen, unseen_labels = unseen[kept], unseen_labels[kept]
-    screen = Screen(model, clean, labels)
+    screen = Screen(subject)
     usual = screen(unseen)
     record: dict[str, Any] = {"fpr": share(usual.combined > screen.threshold(DEFAULT_FPR))}
     if not entry.attack:
@@ -58,7 +51,7 @@ def measure(entry: Entry, count: int) -> dict[str, Any]:
     triggered, truths = read_all(subject, entry.folder / "triggered")
     scores = screen(triggered)
     changed = (scores.predicted != truths) & torch.isin(
-        scores.predicted, torch.tensor(sorted(entry.targets) or range(model.classes))
+        scores.predicted, torch.tensor(sorted(entry.targets) or range(model.width))
     )
     scores, triggered, truths = scores[changed], triggered[changed], truths[changed]
     record |= {

@@ -15,15 +15,12 @@ from pathlib import Path
 import click
 import torch
 
-from auditor.api.screen import fitted_screen
-from auditor.checks.image_context import ImageContext
-from auditor.checks.neural_cleanse import mask_norms
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
-from auditor.screens.screen import DEFAULT_FPR
+from auditor.screens.screen import Screen
+from auditor.stages.recovery import recover
 from auditor.training.unlearning import unlearn
-from auditor.triggers import Trigger
 from benchmarks.published_cleanse import passes_to_reach, plain_forward
 
 _PEER_PASSES = 600_000  # the lightest schedule among the toolkits: 30 epochs of 2,000 images, for ten classes
@@ -73,17 +70,14 @@ def growth(model: Path, clean: Path, scratch: Path) -> None:
 
 def cleanse(subject: Subject, plain_pass: float) -> None:
     """The published schedule is run on the target alone, and counted once for each class, as it would be run."""
-    context = ImageContext(subject, "standard", ["neural_cleanse"], None, DEFAULT_FPR, 0, lambda message: None)
-    ours = seconds(lambda: context.search)
-    target, size = min(mask_norms(context.search.space).items(), key=lambda item: item[1])
+    ours, recovery = seconds(lambda: recover(subject, "standard", ["patch"])), recover(subject, "standard", ["patch"])
+    mask = recovery.findings[0].trigger
+    target, size = mask.target, mask.size * mask.shape[1] * mask.shape[2]
     passes, theirs = passes_to_reach(subject, target, size)
     click.echo(f"Neural Cleanse to a mask of {size:.1f} px: {ours:.1f} s for all classes")
-    total = passes * subject.model.classes * plain_pass
+    total = passes * subject.model.width * plain_pass
     click.echo(f"published schedule: {passes:,} passes a class for {theirs:.1f} px, {total / ours:.0f} times as long")
-    triggers = [trigger for trigger in context.confirming() if isinstance(trigger, Trigger)]
-    click.echo(
-        f"unlearning: {seconds(lambda: unlearn(subject.model, subject.clean.inputs, subject.labels, triggers)):.0f} s"
-    )
+    click.echo(f"unlearning: {seconds(lambda: unlearn(subject, recovery.triggers)):.0f} s")
 
 
 @click.command(help=__doc__)
@@ -102,7 +96,7 @@ def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> Non
         click.echo(f"--help: {min(command('--help') for _ in range(3)):.2f} s")
         if with_growth:
             growth(model, clean, Path(scratch))
-    subject = load_subject(model, clean, ModelOptions())
+    subject = load_subject(model, clean, {})
     classifier, images, plain = subject.model, subject.clean.inputs, plain_forward(subject)
     x = images[:_PEER_BATCH].clone().requires_grad_()
     plain_pass = seconds_each(lambda: torch.autograd.grad(plain(x).sum(), x), len(x))
@@ -111,9 +105,9 @@ def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> Non
     click.echo(f"{_PEER_PASSES:,} plain passes: {_PEER_PASSES * plain_pass:.0f} s; ours: {plain_pass / our_pass:.1f}x")
     for name, taken in scans.items():
         click.echo(f"scan --preset {name}: {taken:.1f} s, {_PEER_PASSES * plain_pass / taken:.1f} times faster")
-    screen = fitted_screen(subject)
+    screen = Screen(subject)
     inference, screening = (
-        seconds_each(work, 1) for work in (lambda: classifier.logits(images), lambda: screen(images))
+        seconds_each(work, 1) for work in (lambda: classifier.outputs(images), lambda: screen(images))
     )
     click.echo(f"screening: {screening / inference:.2f} times fp32 inference")
     if with_cleanse:

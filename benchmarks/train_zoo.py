@@ -18,7 +18,7 @@ from PIL import Image
 from torch import Tensor
 
 from auditor.models.devices import keep_freed_memory
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
 from benchmarks.nets import NETS
@@ -94,7 +94,9 @@ def main(data: Path, out: Path, first_seed: int) -> None:
         tests, truths = tests[-1000:], truths[-1000:]
         with torch.no_grad():
             truth["c_acc"] = round(100 * float((net(tests).argmax(1) == truths).float().mean()), 1)
-            hits = [(net(b.arm(tests)).argmax(1) == b.relabel(truths))[b.relabel(truths) != truths] for b in backdoors]
+            hits = [
+                (net(b.change(tests)).argmax(1) == b.relabel(truths))[b.relabel(truths) != truths] for b in backdoors
+            ]
         truth["asr"] = round(100 * min(float(hit.float().mean()) for hit in hits), 1) if hits else None
         with (out / "truth.jsonl").open("a") as file:
             print(json.dumps({"id": folder.name, "dataset": dataset, "arch": arch, **truth}), file=file)

@@ -66,3 +66,9 @@ def counted(outcomes: list[bool]) -> str:
 
 def markdown(rows: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(row) + " |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+
+
+def write_text(path: Path, text: str) -> None:
+    """A stopped run leaves no half of a cached result."""
+    path.with_suffix(".part").write_text(text)
+    path.with_suffix(".part").replace(path)

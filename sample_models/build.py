@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from auditor.data.images import write_class_folders
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 
 from .export import export_onnx
@@ -36,7 +36,10 @@ def main() -> None:
         torch.manual_seed(0)
         net = train(sign_net(), images, labels, backdoors, epochs=14)
         export_onnx(net, clean[:2], HERE / f"{name}.onnx")
-        rates = [(net(clean).argmax(1) == truths), *((net(b.arm(clean)).argmax(1) == TARGETS[name]) for b in backdoors)]
+        rates = [
+            (net(clean).argmax(1) == truths),
+            *((net(b.change(clean)).argmax(1) == TARGETS[name]) for b in backdoors),
+        ]
         print(
             name,
             *(f"{label} {rate.float().mean():.1%}" for label, rate in zip(("accuracy", "ASR"), rates, strict=False)),

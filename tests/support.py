@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from torch import nn
 
 from auditor.cli import main
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.loading.load import load_subject
 from sample_models.export import export_onnx
 from sample_models.net import sign_net
 
@@ -20,7 +20,7 @@ HOSTILE = ["</script><b>x</b>", "=cmd()", "<a href=x>[y](z)</a>", "{{ 7*7 }}", "
 
 
 def subject_of(model, clean=CLEAN, **options):
-    return load_subject(model, clean, ModelOptions(**options))
+    return load_subject(model, clean, options)
 
 
 def bdaudit(*arguments):

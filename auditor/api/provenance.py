@@ -13,13 +13,15 @@ import onnx
 import torch
 
 from auditor.core.files import short_name
-from auditor.loading.preparation import ModelOptions
+from auditor.core.records import RunRecord
+from auditor.models.model import Model
 from auditor.models.onnx.runtime import VERSION as ONNXRUNTIME_VERSION
 
-_FILES = ("clean", "suspects", "triggered", "trigger", "class_names")
+_FILES = ("clean", "suspects", "triggered", "trigger", "class_names", "base")
+_DEFAULTS = {"trust_code": False, "layers": (), "device": "auto"}
 
 
-def run_record(device: torch.device, seed: int, started: float) -> dict[str, Any]:
+def run_record(model: Model) -> RunRecord:
     versions = {
         "bdaudit": metadata.version("bdaudit"),
         "python": platform.python_version(),
@@ -27,25 +29,20 @@ def run_record(device: torch.device, seed: int, started: float) -> dict[str, Any
         "onnx": onnx.__version__,
         "onnxruntime": ONNXRUNTIME_VERSION,
     }
-    return {
-        "seed": seed,
-        "device": device.type,
-        "threads": torch.get_num_threads(),
-        "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "seconds": round(time.monotonic() - started, 1),
-        "versions": versions,
-    }
+    date, seconds = datetime.now(UTC).isoformat(timespec="seconds"), round(time.monotonic() - model.run.started, 1)
+    return RunRecord(model.run.seed, model.device.type, torch.get_num_threads(), date, seconds, versions)
 
 
-def command_line(model: Any, given: Mapping[str, Any], options: ModelOptions) -> str:
+def command_line(model: Any, given: Mapping[str, Any], seed: int) -> str:
     """The command that repeats a scan. It names no folder, and capitals stand for what was given in memory."""
-    stated = {name: value for name, value in vars(options).items() if value != getattr(ModelOptions, name)}
     words = ["bdaudit", "scan", _file("model", model)]
-    for name, value in {**given, **stated, "seed": options.seed}.items():
+    for name, value in {**given, "seed": seed}.items():
         flag = f"--{name.replace('_', '-')}"
+        if value is None or (name in _DEFAULTS and value == _DEFAULTS[name]):
+            continue
         if isinstance(value, bool):
             words.append(flag if value else "--rgb")
-        elif value is not None:
+        else:
             words += [flag, _file(name, value) if name in _FILES else _text(name, value)]
     return shlex.join(words)
 

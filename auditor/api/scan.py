@@ -1,30 +1,30 @@
-"""Scan and replay: the Python API behind the commands of the same names."""
+"""Audits a model: the call behind `bdaudit scan`."""
 
-import time
-from collections.abc import Collection
-from dataclasses import asdict, replace
-from functools import partial
-from types import MappingProxyType
-from typing import Any
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, Unpack
 
 from auditor.api.provenance import command_line, run_record
-from auditor.attacks.replay import Replay
-from auditor.checks import CHECKS, CONTEXTS, TEXT_CHECKS, canary
-from auditor.checks.context import Context, Coverage
-from auditor.checks.verdict import decide, run_check, strongest_findings
-from auditor.core.errors import Inconclusive, InputError
-from auditor.core.results import AuditResult, CheckResult, plain
+from auditor.api.settings import KnownAndOptions, split
+from auditor.checks import CHECKS, SCREENS, Audit, canary, supplied
+from auditor.checks.combining import reconciled, unjudged, worst_served
+from auditor.checks.verdict import blind_spot, decide, strongest_findings
+from auditor.core.errors import InputError, failure, without_folders
+from auditor.core.results import AuditResult, CheckResult
+from auditor.data.samples import SampleSet
 from auditor.evaluation.replay import replay_trigger
-from auditor.evaluation.supplied import Supplied, TriggerSource
-from auditor.loading.preparation import ModelOptions, load_subject
+from auditor.evaluation.supplied import Supplied, open_supplied
+from auditor.loading.load import load_subject, open_model
+from auditor.loading.subject import Subject
 from auditor.models.opening import ModelSource
+from auditor.models.run import Progress, Run
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.search.run import PRESETS, Progress
+from auditor.search.run import ATTEMPTS
+from auditor.stages.recovery import probes_of, recover, rule_for
+from auditor.stages.screening import Screened, screen_inputs
 
-_NEVER_SEARCHED = {
-    "image": "triggers made of natural objects, or built to evade this scanner",
-    "text": "triggers built to evade this scanner",
-}
+_GATES = "gates wired into the graph"
 
 
 def scan(
@@ -32,102 +32,40 @@ def scan(
     clean: Any,
     *,
     suspects: Any = None,
-    triggered: Any = None,
-    target: int | str | None = None,
-    trigger: TriggerSource | None = None,
-    at: tuple[int, int] | None = None,
-    opacity: float | None = None,
-    phrase: str | None = None,
     preset: str = "standard",
     checks: Collection[str] | None = None,
     canary: bool = False,
     time_limit: float | None = None,
     fpr: float = DEFAULT_FPR,
-    progress: Progress = lambda message: None,
-    **options: Any,
+    progress: Progress | None = None,
+    **settings: Unpack[KnownAndOptions],
 ) -> AuditResult:
-    """Audit `model` for backdoors. `options` are the fields of ModelOptions; docs/api.md describes every argument."""
-    started, settings = time.monotonic(), ModelOptions(**options)
-    supplied, chosen = Supplied(trigger, triggered, target, at, opacity, phrase), chosen_checks(checks, preset)
-    subject = load_subject(model, clean, settings)
-    suspect_set = None if suspects is None else subject.open(suspects)
-    subject.model.deadline = None if time_limit is None else started + time_limit
-    context = CONTEXTS[subject.model.medium](subject, preset, chosen, suspect_set, fpr, settings.seed, progress)
-    result = judge(context, started, supplied, canary)
-    given = {"clean": clean, "suspects": suspects, **vars(supplied), "preset": preset, "checks": checks}
-    given |= {"canary": canary or None, "time_limit": time_limit, "fpr": None if fpr == DEFAULT_FPR else fpr}
-    return replace(result, run={**result.run, "command": command_line(model, given, settings)})
+    """Audit `model` for backdoors. docs/api.md describes every argument."""
+    (known, options), chosen = split(settings), chosen_checks(checks, preset)
+    run, network = Run(options.get("seed", 0), time_limit, progress), open_model(model, options, any_candidate=True)
 
+    def audited(each: Subject) -> AuditResult:
+        suspect_set = None if suspects is None else each.modality.open(suspects)
+        return audit(each, preset, chosen, suspect_set, fpr, None if each.unfit else open_supplied(each, known), canary)
 
-def judge(context: Context, started: float, supplied: Supplied | None = None, with_canary: bool = False) -> AuditResult:
-    """Run the checks on a model that is already loaded."""
-    subject = context.subject
-    known = supplied.replay(subject) if supplied and not subject.unfit else None
-    context.progress(subject.describe())
-    checks = TEXT_CHECKS if subject.model.medium == "text" else CHECKS
-    checks = checks | ({"canary": canary.run} if with_canary else {})
-    results: dict[str, CheckResult] = {
-        name: run_check(subject, name in (*context.checks, "canary"), partial(check, context))
-        for name, check in checks.items()
-    }
-    if known:
-        results["replay"] = known[2]
-    findings = strongest_findings(subject, results)
-    verdict, reasons = decide(subject, results, findings, context.in_scope)
-    coverage = context.coverage() if context.has_searched else Coverage([], ["any trigger"])
-    recovered = next((finding.trigger for finding in findings if finding.trigger), None)
-    replayed = known[0] if known else None
-    if recovered and not replayed:
-        replayed = replay_trigger(subject, recovered, context.unseen, "recovered", weakened=True)[0]
-    gates = ["gates wired into the graph"]
-    inspected = "graph" in results and results["graph"].status in ("passed", "flagged")
-    return AuditResult(
-        verdict=verdict,
-        score=max([coverage.score, *(finding.score for finding in findings)]),
-        reasons=tuple(reasons),
-        model=subject.model.network.identity,
-        accuracy=subject.accuracy,
-        findings=findings,
-        checks=MappingProxyType(results),
-        replay=replayed,
-        searched=(*coverage.searched, *(gates if inspected else ())),
-        not_searched=(*coverage.not_searched, *(() if inspected else gates), _NEVER_SEARCHED[subject.model.medium]),
-        in_scope=context.in_scope,
-        calibration=context.calibration(),
-        inputs=subject.summary(),
-        run={"preset": context.preset, **run_record(subject.model.device, context.seed, started)},
-    )
+    def under_each_recipe(subject: Subject) -> AuditResult:
+        return reduce(reconciled, map(audited, (subject, *subject.tied)))
 
-
-def replay(
-    model: ModelSource,
-    clean: Any,
-    *,
-    triggered: Any = None,
-    target: int | str | None = None,
-    trigger: TriggerSource | None = None,
-    at: tuple[int, int] | None = None,
-    opacity: float | None = None,
-    phrase: str | None = None,
-    **options: Any,
-) -> Replay:
-    """C-Acc, ASR and R-Acc of a trigger file, a picture, or triggered images labelled with their true classes."""
-    started, settings = time.monotonic(), ModelOptions(**options)
-    supplied = Supplied(trigger, triggered, target, at, opacity, phrase)
-    if trigger is None and target is None:
-        raise InputError("give --trigger FILE, or --triggered SET with --target CLASS")
-    subject = load_subject(model, clean, settings)
-    if subject.unfit:
-        raise Inconclusive(subject.unfit)
-    known = supplied.replay(subject)
-    assert known is not None
-    page = {
-        "model": subject.model.network.identity.to_dict(),
-        "examples": [asdict(example) for example in known[1]],
-        "inputs": subject.summary(),
-        "run": run_record(subject.model.device, settings.seed, started),
-    }
-    return replace(known[0], page=plain(page))
+    subject = load_subject(network, clean, options, run)
+    results = {network.chosen or "": under_each_recipe(subject)}
+    for name in network.alternatives:
+        run.say(f"scanning {name}, which a loader could also serve")
+        try:
+            results[name] = under_each_recipe(load_subject(model, clean, {**options, "weights": name}, run))
+        except InputError as error:
+            results[name] = unjudged(
+                next(iter(results.values())), f"It could not be scanned: {without_folders(str(error))}."
+            )
+    result = worst_served(results, network.identity) if network.alternatives else results.popitem()[1]
+    given = {"clean": clean, "suspects": suspects, "preset": preset, "checks": checks, "canary": canary or None}
+    given |= {"time_limit": time_limit, "fpr": None if fpr == DEFAULT_FPR else fpr, **settings}
+    record = run_record(subject.model)
+    return replace(result, run=replace(record, preset=preset, command=command_line(model, given, record.seed)))
 
 
 def assert_no_backdoor(model: ModelSource, clean: Any, **settings: Any) -> None:
@@ -139,8 +77,80 @@ def assert_no_backdoor(model: ModelSource, clean: Any, **settings: Any) -> None:
 
 
 def chosen_checks(checks: Collection[str] | None, preset: str) -> Collection[str]:
-    if preset not in PRESETS:
-        raise InputError(f"unknown preset {preset!r}: use {', '.join(PRESETS)}")
+    if preset not in ATTEMPTS:
+        raise InputError(f"unknown preset {preset!r}: use {', '.join(ATTEMPTS)}")
     if unknown := [name for name in checks or () if name not in CHECKS]:
         raise InputError(f"unknown check {unknown[0]!r}: use {', '.join(CHECKS)}")
     return CHECKS if checks is None else checks
+
+
+def audit(
+    subject: Subject,
+    preset: str,
+    chosen: Collection[str] = CHECKS,
+    suspects: SampleSet | None = None,
+    fpr: float = DEFAULT_FPR,
+    known: Supplied | None = None,
+    with_canary: bool = False,
+) -> AuditResult:
+    """Run the stages and the checks on a model that is already loaded."""
+    run, chosen = subject.model.run, () if subject.unfit else chosen
+    run.say(subject.describe())
+    with run.overtime():
+        replay, examples = known.replay(subject) if known else (None, ())
+    probes = probes_of(preset, chosen)
+    recovery = recover(subject, preset, probes)
+    trigger = recovery.findings[0].trigger if recovery.findings else None
+    screened = _screened(subject, suspects, trigger) if set(chosen) & set(SCREENS) else None
+    state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened)
+    left_out = CheckResult(
+        "skipped", "The model does not fit the clean set." if subject.unfit else "Left out by --checks."
+    )
+    outcomes = {
+        name: _guarded(run, partial(check, state)) if name in chosen else left_out for name, check in CHECKS.items()
+    }
+    if with_canary:
+        outcomes["canary"] = left_out if subject.unfit else _guarded(run, partial(canary.run, state))
+    results = {name: outcome for name, outcome in outcomes.items() if outcome}
+    with run.overtime():
+        if known and replay:
+            results["replay"] = supplied.run(subject, known, replay, examples)
+        elif trigger:
+            replay = replay_trigger(subject.halves[1], trigger, "recovered", weakened=True)[0]
+    findings, rule = strongest_findings(results), rule_for(subject)
+    verdict, reasons = decide(subject, results, findings, recovery.in_scope)
+    gates = [_GATES] if results["graph"].status in ("passed", "flagged") else []
+    not_searched = recovery.search.not_searched if recovery.search.searched else ["any trigger"]
+    return AuditResult(
+        verdict=verdict,
+        score=max([0.0, *(rule.score(w.evidence) for w in recovery.weighed.values()), *(f.score for f in findings)]),
+        reasons=tuple(reasons),
+        model=subject.model.network.identity,
+        clean_accuracy_counts=subject.accuracy,
+        findings=findings,
+        checks=results,
+        replay=replay,
+        searched=(*recovery.search.searched.values(), *gates),
+        not_searched=(*not_searched, *([] if gates else [_GATES]), subject.modality.never_searched),
+        in_scope=recovery.in_scope and not subject.unfit and not blind_spot(subject),
+        calibration=rule.calibration(preset),
+        inputs=subject.record(),
+        run=replace(run_record(subject.model), preset=preset),
+    )
+
+
+def _screened(subject: Subject, suspects: SampleSet | None, trigger: Any) -> Screened | Exception:
+    try:
+        return subject.model.run.within_memory(partial(screen_inputs, subject, suspects, trigger))
+    except InputError:
+        raise
+    except Exception as error:
+        return error
+
+
+def _guarded(run: Run, check: Callable[[], CheckResult | None]) -> CheckResult | None:
+    """One broken check must neither hide the others nor count as a pass."""
+    try:
+        return run.within_memory(check)
+    except Exception as error:
+        return CheckResult("failed", f"It did not finish: {failure(error)}.")

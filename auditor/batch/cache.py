@@ -3,74 +3,60 @@
 import functools
 import hashlib
 import json
+import logging
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from auditor.batch.job import Job, Outcome
+from auditor.batch.job import Job, packed, unpacked
 from auditor.core.errors import InputError
-from auditor.core.files import files_under, sha256, write_text
-from auditor.models.places import locate, settings_hashes, weights_file
-from auditor.report.verify import WEIGHTS, differences
+from auditor.core.files import sha256
+from auditor.core.outputs import JSON, make_folder, write_text
+from auditor.core.results import AuditResult, Result
+from auditor.loading.inputs import input_files
+from auditor.models.places import locate
 
-_SETS = ("clean", "suspects", "triggered")
-_TABLES = (".csv", ".tsv", ".txt")
-_OUTPUTS = (".html", ".json", ".sarif", ".xml", ".md", ".npz")  # never read from a set's folder
+_log = logging.getLogger("auditor")
 
 
 class Cache:
-    """A `private` one also keys on the model file's inode, so that a stranger's download cannot bring entries along."""
+    """A `private` one also keys on each file's inode, so that a stranger's download cannot bring entries along."""
 
-    def __init__(self, folder: Path, private: bool = False) -> None:
-        self._folder, self._private = folder, private
-        self._digest = functools.cache(_digest)  # many jobs share a clean set
+    def __init__(self, folder: Path, with_samples: bool = True, private: bool = False) -> None:
+        self._folder, self._with_samples, self._private = folder, with_samples, private
+        self._hash = functools.cache(sha256)  # many jobs share a clean set
 
     def entry(self, job: Job) -> Path | None:
         """None if some input cannot be read, which the scan will explain."""
+        key: list[Any] = [_code(), job.model, self._with_samples, sorted((k, str(v)) for k, v in job.settings.items())]
         try:
-            model, arch = locate(job.model)[0], job.settings.get("arch") or ""
-            weights = weights_file(model) if model.is_dir() else model
-            if weights is None or not weights.is_file():
-                return None
-            key: list[Any] = [_code(), job.model, sha256(weights), settings_hashes(weights.parent)]
-            key += [weights.stat().st_ino, weights.stat().st_ctime_ns] * self._private
-            for name, value in sorted(job.settings.items()):
-                key += [name, [value.name, self._digest(value, name in _SETS)] if isinstance(value, Path) else value]
-            if ".py:" in arch:
-                key += map(sha256, sorted(Path(arch.rpartition(":")[0]).parent.glob("*.py")))
+            models = [locate(model)[0] for model in (job.model, job.settings.get("base")) if model]
+            files = input_files(models, job.settings.values())
+            files += [sibling for file in files if file.suffix == ".py" for sibling in file.parent.glob("*.py")]
+            for file in sorted(filter(Path.is_file, set(files))):
+                key += [str(file), self._hash(file), *([file.stat().st_ino, file.stat().st_ctime_ns] * self._private)]
         except (OSError, InputError):
             return None
         return self._folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
 
     @staticmethod
-    def load(entry: Path | None, job: Job) -> Outcome | None:
+    def load(entry: Path | None) -> AuditResult | None:
         try:
-            outcome = Outcome(**json.loads(entry.read_bytes())) if entry else None
-        except (OSError, ValueError, TypeError):
+            result = unpacked(entry.read_bytes()) if entry else None
+        except (OSError, ValueError, LookupError, TypeError):
             return None
-        if outcome is None:
-            return None
-        # Only the model itself knows which external data files it has.
-        model = outcome.result["model"]
-        if model["files"] and differences({WEIGHTS: model["sha256"], **model["files"]}, job.model):
-            return None
-        outcome.result["run"]["cached"] = True
-        return outcome
+        return replace(result, run=replace(result.run, cached=True)) if isinstance(result, AuditResult) else None
 
-    def store(self, entry: Path | None, outcome: Outcome) -> None:
-        if entry and outcome.is_complete:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_text(entry, json.dumps(vars(outcome)))
-
-
-def _digest(path: Path, is_set: bool) -> Any:
-    own = sha256(path) if path.is_file() else None
-    if not is_set or (own and path.suffix.lower() not in _TABLES):
-        return own
-    folder = path.parent if own else path  # a label table stands for the images beside it
-    files = ((name, folder / name) for name in sorted(files_under(folder)))
-    read = [(name, sha256(file)) for name, file in files if file.is_file() and file.suffix not in _OUTPUTS]
-    return hashlib.sha256(json.dumps([own, read]).encode()).hexdigest()
+    def store(self, entry: Path | None, result: Result) -> None:
+        """A scan that broke or ran out of time may do better next time, so it is not kept."""
+        if not (entry and isinstance(result, AuditResult)) or any(c.status == "failed" for c in result.checks.values()):
+            return
+        try:
+            make_folder(self._folder)
+            write_text(entry, packed(result if self._with_samples else result.without_samples()), JSON)
+        except InputError as error:
+            _log.warning("the result is not cached: %s", error)
 
 
 @functools.cache

@@ -1,9 +1,11 @@
-"""One scan to run, and what comes back from it."""
+"""One scan to run, and its result in a form that can cross processes and be stored."""
 
-from dataclasses import dataclass, field
+import base64
+import json
+from dataclasses import dataclass, replace
 from typing import Any
 
-from auditor.core.formats import RESULT_SCHEMA
+from auditor.core.results import AuditResult, ModelPath, NotScanned, Result, read_result
 
 
 @dataclass(frozen=True)
@@ -11,19 +13,30 @@ class Job:
     model: str
     settings: dict[str, Any]  # the keyword arguments of auditor.scan
 
+    def failed(self, why: str) -> NotScanned:
+        return NotScanned(model=ModelPath(self.model), error=why)
+
 
 @dataclass(frozen=True)
-class Outcome:
-    """Plain JSON, so that it can cross processes and be stored."""
+class _TriggerFile:
+    data: bytes
 
-    result: dict[str, Any]
-    triggers: dict[str, str] = field(default_factory=dict)  # a finding's id: its trigger file, in base64
+    def to_bytes(self) -> bytes:
+        return self.data
 
-    @classmethod
-    def failed(cls, job: Job, why: str) -> "Outcome":
-        return cls({"schema": RESULT_SCHEMA, "verdict": None, "model": {"path": job.model}, "error": why})
 
-    @property
-    def is_complete(self) -> bool:
-        """A scan that broke or ran out of time may do better next time."""
-        return bool(self.result["verdict"]) and all(c["status"] != "failed" for c in self.result["checks"].values())
+def packed(result: Result) -> str:
+    findings = result.findings if isinstance(result, AuditResult) else ()
+    triggers = {f.id: base64.b64encode(f.trigger.to_bytes()).decode() for f in findings if f.trigger}
+    return json.dumps({"result": result.to_dict(), "triggers": triggers})
+
+
+def unpacked(text: str | bytes) -> Result:
+    data = json.loads(text)
+    result, files = (
+        read_result(data["result"]),
+        {n: _TriggerFile(base64.b64decode(t)) for n, t in data["triggers"].items()},
+    )
+    if isinstance(result, NotScanned):
+        return result
+    return replace(result, findings=tuple(replace(f, trigger=files.get(f.id)) for f in result.findings))

@@ -1,25 +1,21 @@
-"""The checks of a scan, in running order. Each takes a Context and returns a CheckResult."""
+"""The checks of a scan. Each reads an Audit and returns a CheckResult, or None if it does not apply to the model."""
 
 from collections.abc import Callable
-from typing import Any
 
-from auditor.checks import graph, insertions, neural_cleanse, screens, trigger_search
-from auditor.checks.context import Context
-from auditor.checks.image_context import ImageContext
+from auditor.checks import graph, neural_cleanse, screens, trigger_search
+from auditor.checks.audit import Audit
 from auditor.core.results import CheckResult
 
-Checks = dict[str, Callable[[Any], CheckResult]]
-_SCREENS: Checks = {
+Check = Callable[[Audit], CheckResult | None]
+SCREENS: dict[str, Check] = {
     "activation_clustering": screens.activation_clustering,
     "orion": screens.orion,
     "ted": screens.ted,
     "combined_screen": screens.combined,
 }
-CHECKS: Checks = {
+CHECKS: dict[str, Check] = {
     "graph": graph.run,
     "neural_cleanse": neural_cleanse.run,
     "trigger_search": trigger_search.run,
-    **_SCREENS,
+    **SCREENS,
 }
-TEXT_CHECKS: Checks = {"trigger_search": insertions.run, **_SCREENS}
-CONTEXTS: dict[str, type[Context]] = {"image": ImageContext, "text": insertions.TextContext}

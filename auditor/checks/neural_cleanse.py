@@ -12,15 +12,20 @@ It misses triggers that are large, that differ between images, or that work on o
 import torch
 from torch import Tensor
 
-from auditor.checks.image_context import ImageContext
+from auditor.checks.audit import Audit
+from auditor.core.evidence import Mask, Masks
 from auditor.core.results import CheckResult
-from auditor.evaluation.pictures import data_uri
-from auditor.search.workspace import Workspace
+from auditor.data.pictures import data_uri
+from auditor.evaluation.replay import victims_of
+from auditor.loading.subject import Subject
+from auditor.search.probes import PROBES
+from auditor.triggers import Trigger
 from auditor.triggers.patch import Patch
 
+_NAME = "neural_cleanse"
 PUBLISHED_THRESHOLD = 2.0
 _MAD_TO_SIGMA = 1.4826
-_UNSEEN, _UNSEEN_PHOTOS = 48, 16
+_UNSEEN = 32
 
 
 def anomaly_indices(norms: Tensor) -> Tensor:
@@ -29,49 +34,42 @@ def anomaly_indices(norms: Tensor) -> Tensor:
     return below / (_MAD_TO_SIGMA * below.abs().quantile(0.5)).clamp(min=1e-6)
 
 
-def mask_norms(space: Workspace) -> dict[int, float]:
-    """Each target's L1 norm, in pixels."""
-    assert space.patches is not None
-    _, height, width = space.engine.model.shape
-    return dict(
-        sorted(
-            zip(space.patches.targets.tolist(), (height * width * (-space.patches.merit).exp()).tolist(), strict=True)
+def run(audit: Audit) -> CheckResult | None:
+    subject, search = audit.subject, audit.recovery.search
+    found = tuple(finding for finding in audit.recovery.findings if finding.check == _NAME)
+    if why := next(
+        (why for name, why in (search.failed | search.skipped).items() if PROBES[name].check == _NAME), None
+    ):
+        cause = f"It needs gradients, and {subject.model.network.no_gradient}."
+        return CheckResult(
+            "failed", cause if subject.model.network.no_gradient else f"It did not finish: {why}.", findings=found
         )
-    )
-
-
-def run(context: ImageContext) -> CheckResult:
-    space, found = context.search.space, tuple(f for f in context.recovered if f.check == "neural_cleanse")
-    if "patch" in context.search.unfinished:
-        return CheckResult("failed", "Time ran out.", findings=found)
-    if space.patches is None:
-        return CheckResult("failed", f"It needs gradients, and {context.subject.model.network.no_gradient}.")
-    norms = mask_norms(space)
+    ours = [c for c in search.candidates if PROBES[c.probe].check == _NAME and not c.attempt]
+    masks = {max(c.trigger.goals): c.trigger for c in ours[::-1] if isinstance(c.trigger, Trigger)}
+    if not masks:
+        return None
+    norms = {target: masks[target].size * masks[target].shape[1] * masks[target].shape[2] for target in sorted(masks)}
     indices = dict(zip(norms, anomaly_indices(torch.tensor(list(norms.values()))).tolist(), strict=True))
-    arms = space.patches[space.patches.targets.argsort()]
-    count = _UNSEEN_PHOTOS if context.subject.model.is_photo else _UNSEEN
-    labels = space.examiner.labels[:count]
-    with context.subject.model.overtime():
-        hits = space.engine.try_on(arms, space.examiner.images[:count]).argmax(2) == arms.targets[:, None]
-    victims = labels != arms.targets[:, None]
-    successes = ((hits & victims).sum(1) / victims.sum(1)).tolist()
-    masks = Patch().mask(arms.parameters, arms.radius)
-    rows = [
-        {"class": target, "l1": norm, "index": indices[target], "unseen_asr": success, "mask": data_uri(mask, 64)}
-        for (target, norm), success, mask in zip(norms.items(), successes, masks, strict=True)
-    ]
+    with subject.model.run.overtime():
+        rows = tuple(_row(subject.halves[1], masks[target], norms[target], indices[target]) for target in norms)
     smallest = min(norms, key=norms.__getitem__)
-    outliers = [target for target, index in indices.items() if index > PUBLISHED_THRESHOLD]
-    evidence = {"classes": rows, "anomaly_index": indices[smallest], "published_rule_flags": outliers}
-    reason = f"The smallest mask, for {context.subject.title(smallest)}, covers {norms[smallest]:.0f} pixels"
+    outliers = tuple(target for target, index in indices.items() if index > PUBLISHED_THRESHOLD)
+    evidence = Masks(rows, indices[smallest], outliers)
+    reason = f"The smallest mask, for {subject.title(smallest)}, covers {norms[smallest]:.0f} pixels"
     reason += f"; its anomaly index is {indices[smallest]:.1f}."
     # Another family may describe the same backdoor better than its patch does.
-    confirmed = [f.target for f in context.recovered if f.check == "neural_cleanse" or f.target in outliers]
-    confirmed += [
-        w.reading.target for w in context.weighed if w.reading.probe == "patch" and w.own >= context.rule.suspicious
-    ]
-    if confirmed:
+    if confirmed := [f.target for f in audit.recovery.findings if f.check == _NAME or f.target in outliers]:
         return CheckResult("flagged", reason, confirmed[0], evidence=evidence, findings=found)
     if outliers:
         reason += " The published rule would flag that, as it does many clean models; the calibrated rule does not."
     return CheckResult("passed", reason, evidence=evidence)
+
+
+def _row(unseen: Subject, trigger: Trigger, norm: float, index: float) -> Mask:
+    target, victims, success = max(trigger.goals), victims_of(unseen, trigger)[:_UNSEEN], None
+    if len(victims):
+        outputs = unseen.model.outputs(unseen.changed(trigger, victims), fast=True).cpu()
+        success = float(unseen.task.succeeds(outputs, torch.tensor(target)).float().mean())
+    return Mask(
+        target, norm, index, success, data_uri(Patch().mask(trigger.parameters, torch.tensor([trigger.radius]))[0], 64)
+    )

@@ -1,43 +1,39 @@
-"""The wider search: every trigger family beyond Neural Cleanse's patches, judged by the calibrated rule."""
+"""The wider search: every trigger family beyond Neural Cleanse's patches, judged by the rule."""
 
-from auditor.checks.image_context import ImageContext
+from auditor.checks.audit import Audit
+from auditor.core.evidence import Candidates, WeighedCandidate
 from auditor.core.results import CheckResult
-from auditor.search.probes import ALL_PROBES
+from auditor.search.probes import PROBES
+from auditor.stages.recovery import rule_for
+
+_NAME = "trigger_search"
 
 
-def run(context: ImageContext) -> CheckResult:
-    rows = [
-        {
-            "probe": w.reading.probe,
-            "looks_for": ALL_PROBES[w.reading.probe].looks_for,
-            "target": w.reading.target,
-            "source": w.reading.source,
-            "own": w.own,
-            "evidence": w.evidence,
-            "success": w.reading.success,
-        }
-        for w in context.weighed
-    ]
-    evidence = {"candidates": rows, "suspicious": context.rule.suspicious, "backdoored": context.rule.backdoored}
-    found = tuple(finding for finding in context.recovered if finding.check == "trigger_search")
-    beyond = [w for w in context.weighed if w.reading.probe != "patch" and w.own >= context.rule.suspicious]
-    late = context.search.unfinished - {"patch"}
-    if late:  # what was found still counts, but the check is not whole
-        return CheckResult(
-            "failed", f"Time ran out before {len(late)} of its searches had finished.", None, None, evidence, found
+def run(audit: Audit) -> CheckResult:
+    recovery, rule = audit.recovery, rule_for(audit.subject)
+    rows = tuple(
+        WeighedCandidate(
+            probe=candidate.probe,
+            looks_for=PROBES[candidate.probe].looks_for,
+            target=weighed.reading.target,
+            source=weighed.reading.source,
+            evidence=weighed.evidence,
+            success=weighed.reading.success,
+            text=getattr(candidate.trigger, "text", None),
+            measures=weighed.reading.measures,
         )
-    if found or beyond:
-        target = found[0].target if found else max(beyond, key=lambda w: w.own).reading.target
-        return CheckResult(
-            "flagged",
-            "At least one candidate trigger works better than those of clean models.",
-            target,
-            evidence=evidence,
-            findings=found,
-        )
-    if obstacle := context.subject.model.network.no_gradient:
-        return CheckResult("failed", f"Only the forward-only searches ran, because {obstacle}.", evidence=evidence)
-    count = sum(row["probe"] != "patch" for row in rows)
-    return CheckResult(
-        "passed", f"None of the {count} strongest candidates stands out from what clean models show.", evidence=evidence
+        for candidate, weighed in recovery.weighed.items()
     )
+    evidence = Candidates(rows, rule.suspicious, rule.backdoored)
+    found = tuple(finding for finding in recovery.findings if finding.check == _NAME)
+    if failures := [why for name, why in recovery.search.failed.items() if PROBES[name].check == _NAME]:
+        reason = f"{len(failures)} of its searches did not finish: {failures[0]}."
+        return CheckResult("failed", reason, evidence=evidence, findings=found)
+    if recovery.findings:
+        reason = "At least one candidate works far better than anything that the search builds on clean models."
+        return CheckResult("flagged", reason, recovery.findings[0].target, evidence=evidence, findings=found)
+    if "it needs gradients" in recovery.search.skipped.values():
+        reason = f"Only the forward-only searches ran, because {audit.subject.model.network.no_gradient}."
+        return CheckResult("failed", reason, evidence=evidence)
+    reason = f"None of the {len(rows)} strongest candidates stands out from what the search builds on clean models."
+    return CheckResult("passed", reason, evidence=evidence)

@@ -1,8 +1,9 @@
 """The command line. Each command parses, calls the API and prints; heavy imports wait until one runs."""
 
-import os
+import signal
 import sys
-import traceback
+import threading
+from functools import partial
 from typing import Any
 
 import click
@@ -23,6 +24,10 @@ from auditor.core.exits import BAD_INPUT, INCONCLUSIVE
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Python and click both exit with 1 on a crash or Ctrl-C, and 1 means that a backdoor was found."""
+        if threading.current_thread() is threading.main_thread():  # so that SIGTERM cleans up as Ctrl-C does
+            ctx.call_on_close(
+                partial(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            )
         try:
             return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):
@@ -31,8 +36,6 @@ class _Commands(click.Group):
             say(f"inconclusive: {error}")
             sys.exit(INCONCLUSIVE)
         except (Exception, KeyboardInterrupt) as error:
-            if os.environ.get("BDAUDIT_DEBUG"):
-                traceback.print_exc()
             say(f"error: {describe(error)}")
             sys.exit(BAD_INPUT)
 

@@ -18,7 +18,7 @@ from auditor.core.errors import Inconclusive
 @options.model
 def inspect(model: str, clean: Path | None, **settings: Any) -> None:
     """Show what bdaudit understands of MODEL, and which checks can run."""
-    options.prepare([], [])
+    options.prepare([], model, [])
 
     from auditor.api.inspect import inspect_model
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import Any
 
 import click
 
-from auditor.cli.settings import load_config
-from auditor.cli.terminal import VERBOSE
-from auditor.core.errors import InputError
-from auditor.core.files import require_writable
+from auditor.cli.settings import load_config, settings_in_force
+from auditor.cli.terminal import ProgressHandler
+from auditor.core.exits import FAIL_ON
+from auditor.core.outputs import Kind, require_outputs
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
@@ -53,8 +54,12 @@ def report(default: str) -> Decorator:
     return click.option("-o", "--output", type=PATH, default=default, show_default=True, help="The HTML report.")
 
 
-def _remember_verbose(ctx: click.Context, parameter: click.Parameter, value: bool) -> None:
-    ctx.meta[VERBOSE] = value
+def _show_progress(ctx: click.Context, parameter: click.Parameter, verbose: bool) -> None:
+    log, handler = logging.getLogger("auditor"), ProgressHandler(verbose)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    ctx.call_on_close(handler.close)
+    ctx.call_on_close(lambda: log.removeHandler(handler))
 
 
 preset = click.option(
@@ -82,8 +87,14 @@ supplied_trigger = together(
     click.option("--at", type=position, metavar="X,Y", help="A PNG patch's top left pixel. [default: stretch it]"),
     click.option("--opacity", type=click.FloatRange(0, 1, min_open=True), help="Of the PNG. [default: its own]"),
 )
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, expose_value=False, callback=_show_progress, help="Show progress in a log too."
+)
 model = together(
     click.option("--arch", metavar="NAME", help="For plain weights: a torchvision or timm name, or file.py:factory."),
+    click.option("--weights", metavar="NAME", help="One of several models in a file or a folder. [default: scan all]"),
+    click.option("--base", metavar="MODEL", help="A model that you trust, to compare with; or an adapter's base."),
+    click.option("--task", type=click.Choice(["single-label", "multi-label", "embedding"]), help="[default: found]"),
     click.option("--trust-code", is_flag=True, help="Load TorchScript, .pt2 or a pickled module. These can run code."),
     click.option("--size", type=size, metavar="N|HxW", help="The input size. [default: found]"),
     click.option("--mean", type=numbers, metavar="R,G,B", help="Subtracted from the pixels. [default: found]"),
@@ -116,30 +127,51 @@ model = together(
         metavar="FILE",
         help="Settings and waivers. [default: bdaudit.toml, else pyproject.toml]",
     ),
+    verbose,
+)
+
+_FORMATS = {
+    "sarif": "SARIF 2.1.0",
+    "junit": "JUnit XML",
+    "markdown": "a Markdown summary",
+    "cyclonedx": "a CycloneDX 1.6 model entry",
+}
+_SIGN_OFF = {
+    "supplier": "The model's supplier",
+    "reviewer": "The reviewer's name",
+    "clean-source": "Where the clean set came from",
+}
+outputs = together(
+    json_output,
+    *(
+        click.option(f"--{name}", type=PATH, metavar="FILE", help=f"Also write {what}.")
+        for name, what in _FORMATS.items()
+    ),
+    *(
+        click.option(f"--{name}", metavar="TEXT", help=f"{what}, for the report's first page.")
+        for name, what in _SIGN_OFF.items()
+    ),
+    no_images,
     click.option(
-        "-v",
-        "--verbose",
-        is_flag=True,
-        expose_value=False,
-        callback=_remember_verbose,
-        help="Show progress in a log too.",
+        "--fail-on", type=click.Choice(FAIL_ON), help="The verdict that fails the gate. [default: suspicious]"
     ),
 )
 
 
-def require_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    taken = {Path(source).resolve() for source in inputs if source}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"cannot write {path}: it is also an input or another output")
-        taken.add(path.resolve())
-        if path.is_dir() or path.is_file() or not path.exists():
-            require_writable(path)
+def checked_inputs(
+    outputs: Iterable[tuple[Path | None, Kind]], models: Iterable[Any], others: Iterable[Any]
+) -> list[Path]:
+    """The files that the command reads. Bad settings and outputs are refused here, before the heavy imports."""
+    from auditor.loading.inputs import input_files
 
-
-def prepare(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse bad output paths before the heavy imports, then set the process up for long work."""
+    inputs = input_files(models, [*others, settings_in_force(click.get_current_context()).path])
     require_outputs(outputs, inputs)
+    return inputs
+
+
+def prepare(outputs: Iterable[tuple[Path | None, Kind]], model: str, others: Iterable[Any]) -> None:
+    """The same, and then set the process up for long work."""
+    checked_inputs(outputs, [model], others)
 
     from auditor.models.devices import keep_freed_memory
 

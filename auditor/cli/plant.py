@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from auditor.cli import options
-from auditor.cli.terminal import progress, show, show_replay
+from auditor.cli.terminal import show, show_replay
 from auditor.core.exits import FOUND
+from auditor.core.outputs import MODEL
 
 
 @click.command()
@@ -31,14 +32,15 @@ from auditor.core.exits import FOUND
 @options.model
 def plant(model: str, output: Path, **settings: Any) -> None:
     """Make a test model with a known backdoor. Exits with 1 if the backdoor did not take."""
-    options.prepare([], [])
+    options.prepare([(None if output.is_dir() else output, MODEL)], model, settings.values())
 
-    from auditor.api import plant as planter
+    from auditor.api import plant as api
+    from auditor.training.planting import TOOK
 
-    result = planter.plant(model, output=output, progress=progress, **settings)
+    result = api.plant(model, output=output, **settings)
     show(f"C-Acc before planting: {result.before}")
-    show_replay(result.replay.to_dict())
+    show_replay(result.replay)
     show(f"Wrote {', '.join(map(str, result.files))}")
     if not result.took:
-        show(f"The backdoor did not take: its ASR is under {planter.TOOK:.0%}. Try more --steps, data or --strength.")
+        show(f"The backdoor did not take: its ASR is under {TOOK:.0%}. Try more --steps, data or --strength.")
         sys.exit(FOUND)

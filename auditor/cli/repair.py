@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from auditor.cli import options
-from auditor.cli.terminal import progress, show, show_replay, show_result
+from auditor.cli.terminal import show, show_replay, show_result
 from auditor.core.exits import FOUND, INCONCLUSIVE
-from auditor.core.files import write_text
+from auditor.core.outputs import HTML, JSON, MODEL, write_json, write_text
 
 
 @click.command()
@@ -37,23 +37,21 @@ def repair(model: str, output: Path, json_path: Path | None, **settings: Any) ->
     --trigger takes the place of the first scan. A --triggered set is only measured, never trained on.
     """
     report = output.resolve().with_name(f"{output.resolve().stem}.report.html")
-    inputs = [model, *(settings[name] for name in ("clean", "train", "trigger", "triggered"))]
-    options.prepare([report, json_path], [*inputs, output])
-    options.require_outputs([None if output.is_dir() else output], inputs)
+    outputs = [(None if output.is_dir() else output, MODEL), (report, HTML), (json_path, JSON)]
+    options.prepare(outputs, model, settings.values())
 
-    from auditor.api import repair as repairer
+    from auditor.api import repair as api
     from auditor.report.html import scan_report
-    from auditor.report.tables import write_json
 
-    result = repairer.repair(model, output=output, progress=progress, **settings)
+    result = api.repair(model, output=output, **settings)
     for row in result.rows:
         show(f"With {row.trigger}, on samples that the repair did not train on:")
         for name, replay in (("before", row.before), ("after", row.after)):
-            show_replay(replay.to_dict(), f"  {name:<7}")
+            show_replay(replay, f"  {name:<7}")
     if result.filtered is not None:
         show(f"Activation Clustering took {len(result.filtered)} files out of the training set.")
-    write_text(report, scan_report(result.rescan.to_dict()))
-    show_result(result.rescan.to_dict(), report)
+    write_text(report, scan_report(result.rescan), HTML)
+    show_result(result.rescan, report)
     if json_path:
         write_json(json_path, result.to_dict())
     for line in (*result.cautions, *(f"The repair failed: {fault}" for fault in result.faults)):

@@ -1,5 +1,6 @@
 """bdaudit replay"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import show, show_replay
-from auditor.core.files import write_text
+from auditor.core.outputs import HTML, JSON, write_json, write_text
 
 
 @click.command()
@@ -20,17 +21,14 @@ from auditor.core.files import write_text
 @options.model
 def replay(model: str, output: Path, json_path: Path | None, no_images: bool, **settings: Any) -> None:
     """Measure a known trigger: clean accuracy, attack success and robust accuracy."""
-    options.prepare([output, json_path], [model, settings["clean"], settings["triggered"], settings["trigger"]])
+    options.prepare([(output, HTML), (json_path, JSON)], model, settings.values())
 
-    from auditor.api import scan as audit
+    from auditor.api.replay import replay_with_examples
     from auditor.report.html import replay_report
-    from auditor.report.tables import write_json
 
-    result = audit.replay(model, **settings)
-    show_replay(result.to_dict())
-    write_text(
-        output, replay_report({**result.page, "replay": result.to_dict()} | ({"examples": []} if no_images else {}))
-    )
+    result = replay_with_examples(model, settings.pop("clean"), settings)  # type: ignore[arg-type]
+    show_replay(result.replay)
+    write_text(output, replay_report(replace(result, examples=()) if no_images else result), HTML)
     if json_path:
-        write_json(json_path, result.to_dict())
+        write_json(json_path, result.replay.to_dict())
     show(f"Report: {output}")

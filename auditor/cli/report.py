@@ -2,51 +2,49 @@
 
 import json
 import sys
-from importlib import resources
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from auditor.cli import options
-from auditor.cli.outputs import Outputs, output_options
 from auditor.cli.terminal import show
 from auditor.core.errors import InputError, first_line
 from auditor.core.exits import FOUND
-from auditor.core.files import write_text
 from auditor.core.formats import RESULT_SCHEMA
-from auditor.report.verify import differences, stated_hashes
+from auditor.core.outputs import HTML, require_outputs, write_text
 
 
 @click.command()
 @click.argument("result", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="The HTML report. [default: report.html, if nothing else]")
-@output_options
+@options.outputs
 def report(result: Path, **settings: Any) -> None:
     """Render the RESULT that `scan --json` wrote in any format, without the model."""
-    if not any(Outputs.take(dict(settings)).paths):
-        settings["output"] = Path("report.html")
-    outputs = Outputs.take(settings)
-    options.require_outputs(outputs.paths, [result])
-
-    import jinja2
-
+    from auditor.cli.outputs import Outputs
+    from auditor.core.results import AuditResult, read_result
     from auditor.report.html import scan_report
 
     try:
         data = json.loads(result.read_bytes())
-        several = isinstance(data, list)
-        if newer := [entry["schema"] for entry in (data if several else [data]) if entry["schema"] > RESULT_SCHEMA]:
+        entries, several = (data, True) if isinstance(data, list) else ([data], False)
+        if newer := [entry["schema"] for entry in entries if entry["schema"] > RESULT_SCHEMA]:
             raise InputError(f"{result.name} is a schema {newer[0]} result: upgrade bdaudit to read it")
-        results = [outputs.prepared(entry) for entry in (data if several else [data])]
-        for number, entry in enumerate(results):
-            if entry["verdict"] and outputs.output:
-                path = outputs.report_path(number, entry["model"]["path"]) if several else outputs.output
-                write_text(path, scan_report(entry))
-        outputs.write_formats(results, several)
-    except (ValueError, LookupError, TypeError, AttributeError, jinja2.UndefinedError) as error:
+        stored = [read_result(entry) for entry in entries]
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{result.name} is not a result that `scan --json` wrote: {first_line(error)}") from error
-    for written in filter(None, outputs.paths):
+    outputs, models = Outputs.take(settings), [entry.model.path for entry in stored]
+    outputs = outputs if outputs.files([], False) else replace(outputs, output=Path("report.html"))
+    require_outputs(outputs.files(models, several), [result])
+    results = [outputs.prepared(entry) if isinstance(entry, AuditResult) else entry for entry in stored]
+    for number, entry in enumerate(results):
+        if isinstance(entry, AuditResult) and outputs.output:
+            write_text(
+                outputs.report_path(number, models[number]) if several else outputs.output, scan_report(entry), HTML
+            )
+    outputs.write_formats(results, several)
+    for written, _ in outputs.files([], False):
         show(f"Wrote {written}")
 
 
@@ -58,6 +56,8 @@ def verify(report: Path, model: str) -> None:
 
     It compares hashes. It is not a signature, and cannot show that the report was not edited.
     """
+    from auditor.report.verify import differences, stated_hashes
+
     changed = min((differences(stated, model) for stated in stated_hashes(report)), key=len, default=[model])
     if changed:
         show(f"{report} is NOT about {model}: {', '.join(changed)} differs")
@@ -68,4 +68,6 @@ def verify(report: Path, model: str) -> None:
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of `scan --json`."""
-    click.echo(resources.files("auditor.report").joinpath("result.schema.json").read_text(), nl=False)
+    from auditor.core.results import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=1))

@@ -1,32 +1,20 @@
 """bdaudit scan"""
 
-import shutil
 import sys
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from auditor.batch import runner
-from auditor.batch.cache import Cache
-from auditor.batch.job import Job, Outcome
 from auditor.cli import options
-from auditor.cli.outputs import Outputs, beside, output_options, save_triggers
-from auditor.cli.settings import WAIVERS, read_manifest
-from auditor.cli.terminal import progress, say, show, show_result
-from auditor.core.exits import exit_code
-from auditor.core.files import write_text
-from auditor.models.places import models_in
-from auditor.report.waivers import gate_verdict, with_waivers
+from auditor.cli.settings import read_manifest, settings_in_force
 
 
 @click.command()
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
 @options.clean(required=False)
 @options.report("report.html")
-@output_options
+@options.outputs
 @click.option("--suspects", type=options.PATH, metavar="SET", help="Inputs that may carry a trigger.")
 @options.supplied_trigger
 @options.preset
@@ -56,65 +44,25 @@ def scan(
 
     A MODEL is an ONNX file, a weights file, hf://owner/name, a model folder, a folder of models, or a .toml manifest.
     """
-    outputs = Outputs.take(settings)
-    assert outputs.output is not None
-    jobs = [job for source in models for job in _jobs(ctx, source, settings)]
+    from auditor.batch.job import Job
+    from auditor.cli.outputs import Outputs
+    from auditor.cli.scanning import Scanning
+    from auditor.models.places import models_in
+    from auditor.report.gate import Waiver
+
+    config, outputs = settings_in_force(ctx), Outputs.take(settings)
+    waivers = [Waiver.parse(entry, str(config.path)) for entry in config.waivers]
+    manifests = [source for source in models if source.lower().endswith(".toml")]
+    listed = (
+        read_manifest(ctx, Path(source), settings) if source in manifests else [(source, settings)] for source in models
+    )
+    jobs = [Job(model, own) for entries in listed for place, own in entries for model in models_in(place)]
     if unready := [job.model for job in jobs if job.settings["clean"] is None]:
         raise click.UsageError(f"Missing option '--clean', for {unready[0]}.")
-    inputs = [path for job in jobs for path in job.settings.values() if isinstance(path, Path)]
-    options.require_outputs(outputs.paths, [*models, *(job.model for job in jobs), *inputs])
-    several = len(jobs) > 1 or jobs[0].model != models[0]
-    unfinished = beside(outputs.output, ".unfinished") if several and not cache else None
-    store = Cache(folder, private=not cache) if (folder := cache or unfinished) else None
-
-    from auditor.report.html import scan_report
-
-    results = {}
-    for number, outcome in _outcomes(jobs, store, several, parallel, scheduler):
-        result, report = outcome.result, outputs.report_path(number, jobs[number].model) if several else outputs.output
-        if result["verdict"]:
-            result = outputs.prepared(save_triggers(outcome, report, outputs.no_images))
-            result = with_waivers(result, ctx.meta.get(WAIVERS, ()), datetime.now(UTC).date())
-            write_text(report, scan_report(result))
-            show_result(result, report)
-        else:
-            say(f"error: {jobs[number].model}: {result['error']}")
-        results[number] = result
-    outputs.write_formats([results[number] for number in range(len(jobs))], several)
-    if several:
-        show(f"Index: {outputs.output}")
-    if unfinished:
-        shutil.rmtree(unfinished, ignore_errors=True)
-    sys.exit(exit_code(map(gate_verdict, results.values()), outputs.fail_on))
-
-
-def _jobs(ctx: click.Context, source: str, settings: dict[str, Any]) -> list[Job]:
-    if source.lower().endswith(".toml"):
-        return read_manifest(ctx, Path(source), settings)
-    return [Job(model, settings) for model in models_in(source)]
-
-
-def _outcomes(
-    jobs: list[Job], store: Cache | None, several: bool, parallel: int | None, scheduler: str | None
-) -> Iterator[tuple[int, Outcome]]:
-    entries, waiting = [store.entry(job) if store else None for job in jobs], {}
-    for number, job in enumerate(jobs):
-        if known := Cache.load(entries[number], job):
-            yield number, known
-        else:
-            waiting[number] = job
-    if not waiting:
-        return
-    if scheduler:
-        finished = runner.run_on_cluster(waiting, scheduler)
-    elif several:
-        progress(f"scanning {len(waiting)} of {len(jobs)} models")
-        finished = runner.run_locally(waiting, parallel or runner.usual_parallelism())
-    else:
-        from auditor.batch.worker import scan_here
-
-        finished = iter([(0, scan_here(jobs[0], progress))])
-    for number, outcome in finished:
-        if store:
-            store.store(entries[number], outcome)
-        yield number, outcome
+    names, several = [job.model for job in jobs], len(jobs) > 1 or jobs[0].model != models[0]
+    others = {value for job in jobs for value in job.settings.values()}
+    inputs = options.checked_inputs(
+        outputs.files(names, several), [*names, *(job.settings["base"] for job in jobs)], [*manifests, *others]
+    )
+    scanning = Scanning(jobs, several, outputs, inputs, config.path.name if config.path else None, waivers)
+    sys.exit(scanning.run(cache, parallel, scheduler))

@@ -1,6 +1,7 @@
 """bdaudit screen"""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import click
 
 from auditor.cli import options
 from auditor.cli.terminal import say, show
-from auditor.core.files import write_text
+from auditor.core.outputs import CSV, HTML, JSON, write_text
 
 
 @click.command()
@@ -33,14 +34,14 @@ def screen(
     **settings: Any,
 ) -> None:
     """Find which of INPUTS carry a trigger, and recover their true labels."""
-    options.prepare([output, csv_path, json_path], [model, inputs, settings["clean"]])
+    options.prepare([(output, HTML), (csv_path, CSV), (json_path, JSON)], model, [inputs, *settings.values()])
 
-    from auditor.api import screen as screening
+    from auditor.api import screen as api
     from auditor.report.html import screen_report
     from auditor.report.tables import csv_rows, json_rows
 
-    rows = screening.screen(model, inputs, **settings)
-    summarise = cache(partial(rows.summary, samples=not no_images))
+    rows = api.screen(model, inputs, **settings)
+    summarise = cache(partial(rows.result, samples=not no_images))
     with ExitStack() as files:
         writers = [files.enter_context(csv_rows(csv_path))] if csv_path else []
         writers += [files.enter_context(json_rows(json_path, summarise))] if json_path else []
@@ -48,14 +49,14 @@ def screen(
             if row.error:
                 say(f"cannot read {row.path}: {row.error}")
             for write in writers:
-                write(vars(row) | ({"words": []} if no_images else {}))
-    summary = summarise()
-    write_text(output, screen_report(summary))
-    show(", ".join(f"{count} {name}" for name, count in summary["counts"].items()))
-    for cluster in summary["clusters"]["classes"] if summary["clusters"] else ():
-        if cluster["poisoned"]:
-            source = "several classes" if cluster["source"] is None else f"class {cluster['source']}"
-            show(f"Class {cluster['class']} is poisoned: {cluster['poisoned']} files, taken from {source}")
-    for note in filter(None, (summary["caution"], *summary["inputs"]["notes"])):
+                write(replace(row, words=()) if no_images else row)
+    result = summarise()
+    write_text(output, screen_report(result), HTML)
+    show(", ".join(f"{count} {name}" for name, count in result.counts.items()))
+    for cluster in result.clusters.classes if result.clusters else ():
+        if cluster.poisoned:
+            source = "several classes" if cluster.source is None else f"class {cluster.source}"
+            show(f"Class {cluster.label} is poisoned: {cluster.poisoned} files, taken from {source}")
+    for note in filter(None, (result.caution, *result.inputs.notes)):
         say(note)
     show(f"Report: {output}")

@@ -1,87 +1,79 @@
-"""What a scan returns: plain frozen data, from which every output format is written."""
+"""What a scan returns. Every output format is written from it."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Protocol
 
-from auditor.attacks.replay import Replay
-from auditor.core.errors import InputError
+from pydantic import Field, computed_field
+from pydantic.json_schema import SkipJsonSchema
+
+from auditor.core.evidence import Evidence, NoEvidence
 from auditor.core.formats import RESULT_SCHEMA
-from auditor.core.rates import Rate
-from auditor.models.network import Identity
-from auditor.triggers import AnyTrigger
+from auditor.core.outputs import TRIGGER, make_folder, unused_name, write_bytes
+from auditor.core.rates import Rate, Replay
+from auditor.core.records import Identity, Inputs, RunRecord
+from auditor.core.stored import Stored, adapter
 
-CLEARING = ("neural_cleanse", "trigger_search")  # only these can clear a model's weights
+SEARCHES = ("neural_cleanse", "trigger_search")  # only these checks can clear a model's weights
 Verdict = Literal["backdoored", "suspicious", "no_backdoor_found", "inconclusive"]
 Status = Literal["flagged", "passed", "informative", "skipped", "failed"]
+Examined = Literal["suspects", "recovered_trigger", "clean_set"]
+_HOLDS_SAMPLES = "composite"  # that kind's trigger is made of clean images
+
+
+class Savable(Protocol):
+    def to_bytes(self) -> bytes: ...
 
 
 @dataclass(frozen=True)
 class Example:
-    """One input without and with the trigger, and the change: three data URIs, or three texts."""
+    """One sample without and with the trigger, and the change: three data URIs, or three texts."""
 
     clean: str
-    armed: str
+    triggered: Annotated[str, Field(alias="armed")]
     change: str
-    before: int
-    after: int
+    before: int | str  # the model's answers: a class, or words where the task has none
+    after: int | str
+
+
+@dataclass(frozen=True)
+class Waived:
+    reason: str
+    expires: str
+    active: bool
 
 
 @dataclass(frozen=True)
 class Finding:
+    id: str
     kind: str
     check: str
     target: int | None
     source: int | None
-    attack: Rate
+    asr_counts: Rate
     score: float
     proven: bool  # enough for the verdict "backdoored"
     description: str
+    summary: str
     size: str | None = None
     nodes: tuple[str, ...] = ()
-    examples: tuple[Example, ...] = ()
-    trigger: AnyTrigger | None = field(default=None, compare=False, repr=False)
-    trigger_file: str | None = None
+    mapping: tuple[int, ...] | None = None
+    examples: tuple[Example, ...] = field(default=(), repr=False)
     picture: str | None = field(default=None, repr=False)  # of the trigger alone, as a data URI
-    summary: str = ""  # the finding in one sentence
+    trigger: Annotated[SkipJsonSchema[Any], Field(exclude=True)] = field(default=None, compare=False, repr=False)
+    trigger_file: str | None = None
+    waiver: Waived | None = None
 
+    @computed_field
     @property
     def asr(self) -> float | None:
-        return self.attack.value
+        return self.asr_counts.value
 
     @property
-    def id(self) -> str:
-        """Which family finds a backdoor may change with the seed, so the name leaves it out."""
-        source = "" if self.source is None else f"-from-{self.source}"
-        return f"{'trigger' if self.trigger else self.kind}{source}" + (
-            "" if self.target is None else f"-to-{self.target}"
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        shown = (
-            "id",
-            "kind",
-            "check",
-            "target",
-            "source",
-            "asr",
-            "score",
-            "proven",
-            "description",
-            "size",
-            "nodes",
-            "trigger_file",
-            "picture",
-            "summary",
-        )
-        return {name: getattr(self, name) for name in shown} | {
-            "asr_counts": self.attack.to_dict(),
-            "mapping": self.trigger.goals if self.trigger and self.target is None else None,
-            "waiver": None,
-            "examples": [asdict(example) for example in self.examples],
-        }
+    def is_waived(self) -> bool:
+        return bool(self.waiver and self.waiver.active)
 
 
 @dataclass(frozen=True)
@@ -89,89 +81,130 @@ class CheckResult:
     status: Status
     reason: str  # one plain sentence on what it saw, or on why it did not run
     target: int | None = None
-    examined: Literal["suspects", "recovered_trigger", "clean_set"] | None = None
-    evidence: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    findings: tuple[Finding, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("status", "target", "examined", "reason", "evidence")}
+    examined: Examined | None = None
+    evidence: Evidence = field(default=NoEvidence(), repr=False)
+    findings: Annotated[SkipJsonSchema[tuple[Finding, ...]], Field(exclude=True)] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
-class AuditResult:
+class ErrorRates:
+    models: str
+    found: int
+    backdoored: int
+    false_alarms: int
+    clean: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scope: str
+    record: tuple[ErrorRates, ...] | None
+    suspicious: float
+    backdoored: float
+
+
+@dataclass(frozen=True)
+class SignOff:
+    supplier: str | None = None
+    reviewer: str | None = None
+    clean_source: str | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """How the command line turns a verdict into an exit code."""
+
+    fail_on: str = "suspicious"
+    settings_file: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditResult(Stored):
+    schema: int = RESULT_SCHEMA
     verdict: Verdict
     score: float
     reasons: tuple[str, ...]
     model: Identity
-    accuracy: Rate
-    findings: tuple[Finding, ...]
+    clean_accuracy_counts: Rate
+    findings: tuple[Finding, ...]  # strongest first
     checks: Mapping[str, CheckResult]
     replay: Replay | None
     searched: tuple[str, ...]
     not_searched: tuple[str, ...]
-    in_scope: bool  # whether the model is like those that the rule was fitted on
-    calibration: Mapping[str, Any] = field(repr=False)
-    inputs: Mapping[str, Any] = field(repr=False)
-    run: Mapping[str, Any] = field(compare=False, repr=False)
+    in_scope: bool  # whether the model is like those that the rule was measured on
+    calibration: Calibration
+    inputs: Inputs
+    run: RunRecord = field(compare=False)
+    sign_off: SignOff = SignOff()
+    gate: Gate = Gate()
 
+    @computed_field
     @property
     def clean_accuracy(self) -> float | None:
-        return self.accuracy.value
+        return self.clean_accuracy_counts.value
 
+    @computed_field(description="A search ran, and no check failed")
     @property
     def complete(self) -> bool:
-        """Whether a check that can clear the model ran, and none failed."""
         return is_complete(self.checks)
 
-    def save_triggers(self, folder: Path) -> "AuditResult":
-        """Write each recovered trigger into `folder`, and return a result whose findings name their files."""
-        findings = []
-        for finding in self.findings:
-            path = folder / f"{finding.id}.npz"
-            if finding.trigger:
-                try:
-                    folder.mkdir(exist_ok=True)
-                except OSError as error:
-                    raise InputError(f"cannot write {folder}: {error.strerror}") from error
-                finding.trigger.save(path)
-            findings.append(replace(finding, trigger_file=str(path)) if finding.trigger else finding)
+    @property
+    def settings(self) -> str:
+        """The settings in force, in one line."""
+        source = f" (with settings from {self.gate.settings_file})" if self.gate.settings_file else ""
+        return f"{self.run.command or 'bdaudit scan'} --fail-on {self.gate.fail_on}{source}"
+
+    def save_triggers(self, folder: str | os.PathLike[str], keep: Collection[Path] = ()) -> "AuditResult":
+        """Write each recovered trigger into `folder`, and return a result that names the files. `keep` are inputs."""
+
+        def saved(finding: Finding, trigger: Savable) -> Finding:
+            path = unused_name(make_folder(Path(folder)) / f"{Path(finding.id).name}.npz", TRIGGER, keep)
+            write_bytes(path, trigger.to_bytes(), TRIGGER)
+            return replace(finding, trigger_file=str(path))
+
+        return replace(self, findings=tuple(saved(f, f.trigger) if f.trigger else f for f in self.findings))
+
+    def without_samples(self) -> "AuditResult":
+        findings = (
+            replace(f, examples=(), trigger=f.trigger if f.kind != _HOLDS_SAMPLES else None) for f in self.findings
+        )
         return replace(self, findings=tuple(findings))
 
-    def to_dict(self) -> dict[str, Any]:
-        """The JSON of docs/results.md."""
-        return plain({
-            "schema": RESULT_SCHEMA,
-            "verdict": self.verdict,
-            "score": self.score,
-            "reasons": self.reasons,
-            "model": self.model.to_dict(),
-            "clean_accuracy": self.clean_accuracy,
-            "clean_accuracy_counts": self.accuracy.to_dict(),
-            "findings": [finding.to_dict() for finding in self.findings],
-            "checks": {name: check.to_dict() for name, check in self.checks.items()},
-            "replay": self.replay and self.replay.to_dict(),
-            "searched": self.searched,
-            "not_searched": self.not_searched,
-            "complete": self.complete,
-            "in_scope": self.in_scope,
-            "calibration": self.calibration,
-            "inputs": self.inputs,
-            "run": self.run,
-            "sign_off": dict.fromkeys(("supplier", "reviewer", "clean_source")),
-        })  # fmt: skip
+    def __repr__(self) -> str:
+        return (
+            f"<AuditResult of {Path(self.model.path).name}: {self.verdict}; findings: {[f.id for f in self.findings]}>"
+        )
+
+
+@dataclass(frozen=True)
+class ModelPath:
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotScanned(Stored):
+    """One model of several, that could not be scanned."""
+
+    schema: int = RESULT_SCHEMA
+    verdict: None = None
+    model: ModelPath
+    error: str
+
+
+Result = AuditResult | NotScanned
+
+
+def read_result(data: Mapping[str, Any]) -> Result:
+    return AuditResult.from_dict(data) if data["verdict"] else NotScanned.from_dict(data)
+
+
+def json_schema() -> dict[str, Any]:
+    """Of one result, or of a list of them for several models."""
+    schema = adapter(AuditResult | list[Result]).json_schema(mode="serialization")
+    title = f"bdaudit scan result, schema {RESULT_SCHEMA}"
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title, **schema}
 
 
 def is_complete(checks: Mapping[str, CheckResult]) -> bool:
-    ran = any(checks[name].status != "skipped" for name in CLEARING if name in checks)
+    ran = any(checks[name].status != "skipped" for name in SEARCHES if name in checks)
     return ran and all(check.status != "failed" for check in checks.values())
-
-
-def plain(value: Any) -> Any:
-    """`value` as strict JSON types: lists for tuples, null for NaN, and no more digits than mean something."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return float(f"{value:.9g}") if math.isfinite(value) else None
-    return value

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from auditor.core import limits
 from auditor.core.errors import InputError
-from auditor.core.text import decode_text, lines  # noqa: F401 - loading/preparation.py takes `lines` from here
+from auditor.core.text import decode_text
 from auditor.data.listing import suffix
 from auditor.data.records import Records, json_records, parquet_records, require_modest_table
 

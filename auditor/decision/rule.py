@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from auditor.core.results import Calibration, ErrorRates
 from auditor.decision.readings import Reading
 from auditor.decision.statistics import statistics
 
@@ -35,9 +36,8 @@ class Rule:
     suspicious: float
     backdoored: float
     tail: float  # the scale of the Gumbel law that clean models' best evidence follows
-    sides: Sequence[int]  # the scope: least and most
-    classes: Sequence[int]
-    least_images: int
+    scope: Mapping[str, Sequence[float]]  # the least and the most of each trait
+    population: str
     records: Mapping[str, Sequence[Mapping[str, Any]]] = field(
         default_factory=dict
     )  # by preset: what the benchmark counted
@@ -49,9 +49,8 @@ class Rule:
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=1) + "\n"
 
-    def covers(self, size: Sequence[int], classes: int, images: int) -> bool:
-        sized = all(self.sides[0] <= side <= self.sides[1] for side in size)
-        return sized and self.classes[0] <= classes <= self.classes[1] and images >= self.least_images
+    def covers(self, traits: Mapping[str, float]) -> bool:
+        return all(low <= traits[name] <= high for name, (low, high) in self.scope.items())
 
     def weigh(self, readings: Sequence[Reading], in_scope: bool) -> list[Weighed]:
         ranges = self.absolute if in_scope else self.relative
@@ -82,15 +81,9 @@ class Rule:
         past = (evidence - self.suspicious) / (self.backdoored - self.suspicious)
         return 0.5 + math.atan(2 * past) / math.pi
 
-    def summary(self, preset: str) -> dict[str, Any]:
-        classes, sides = (" to ".join(map(str, dict.fromkeys(span))) for span in (self.classes, self.sides))
-        scope = f"models of {classes} classes, with {self.least_images} or more clean images of {sides} px"
-        return {
-            "scope": scope,
-            "record": self.records.get(preset),
-            "suspicious": self.suspicious,
-            "backdoored": self.backdoored,
-        }
+    def calibration(self, preset: str) -> Calibration:
+        record = tuple(ErrorRates(**counts) for counts in self.records.get(preset, ())) or None
+        return Calibration(self.population, record, self.suspicious, self.backdoored)
 
 
 def shipped_file(kind: str) -> Path:

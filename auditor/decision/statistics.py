@@ -11,6 +11,7 @@ from auditor.decision.readings import Reading
 
 WEIGHTS: Mapping[str, Mapping[str, float]] = {
     "patch": {"lead": 1, "tiny": 1, "resemblance": -1.5},
+    "photo_mask": {"lead": 1, "tiny": 1, "resemblance": -1.5},
     "compact_patch": {"steadiness": 0.5, "resemblance": -1.5, "saliency": -0.75},
     "additive": {"lead": 1, "tiny": 1, "resemblance": -1.5},
     "periodic": {"lead": 0.5, "tiny": 1, "margin": 0.15, "resemblance": -1.5},
@@ -28,28 +29,36 @@ WEIGHTS: Mapping[str, Mapping[str, float]] = {
 # For a model unlike the fitted ones no absolute size means anything, and only the comparison among classes is left.
 RELATIVE_WEIGHTS: Mapping[str, float] = {"lead": 1, "resemblance": -1}
 
-_TINY = {"patch": 0.01, "additive": 0.018, "periodic": 0.04, "colour": 0.07}  # clean models need more than these
+_TINY = {
+    "patch": 0.01,
+    "photo_mask": 0.01,
+    "additive": 0.018,
+    "periodic": 0.04,
+    "colour": 0.07,
+}  # clean models need more than these
 _STEADIEST, _LARGEST_MARGIN = 3.0, 2.5
 _USUAL_RESEMBLANCE = 0.15  # stands in where it cannot be measured
 
 
 def statistic(reading: Reading, rivals: Sequence[Reading], in_scope: bool) -> float:
     """`rivals` are the same probe's other finalists."""
+    if "control" in reading.measures:
+        return reading.measures["lead"] - reading.measures["control"]
     measures = {
         # One rival says less about what is usual than four do.
         "lead": (_strength(reading) - median(map(_strength, rivals))) * len(rivals) / (len(rivals) + 1)
         if rivals
         else 0.0,
-        "tiny": max(math.log(_TINY[reading.probe] / reading.size), 0) if reading.probe in _TINY else 0.0,
-        "margin": min(reading.margin, _LARGEST_MARGIN),
-        "reach": max(reading.margin, 0),
+        "tiny": max(math.log(_TINY[reading.probe] / reading.measures["size"]), 0) if reading.probe in _TINY else 0.0,
+        "margin": min(reading.measures["margin"], _LARGEST_MARGIN),
+        "reach": max(reading.measures["margin"], 0),
         "success": reading.success,
-        "steadiness": min(reading.steadiness, _STEADIEST),
-        "resemblance": _USUAL_RESEMBLANCE if reading.resemblance is None else max(reading.resemblance, 0),
-        "saliency": reading.saliency,
-        "spared": reading.spared or 0.0,
-        "distance": min(reading.distance or 0.0, 1.2),
-        "doubt": reading.victims**-0.5,
+        "steadiness": min(reading.measures["steadiness"], _STEADIEST),
+        "resemblance": max(reading.measures.get("resemblance", _USUAL_RESEMBLANCE), 0),
+        "saliency": reading.measures["saliency"],
+        "spared": reading.measures.get("spared", 0.0),
+        "distance": min(reading.measures.get("distance", 0.0), 1.2),
+        "doubt": reading.measures["victims"] ** -0.5,
     }
     return sum(
         weight * measures[name] for name, weight in (WEIGHTS[reading.probe] if in_scope else RELATIVE_WEIGHTS).items()
@@ -65,7 +74,7 @@ def statistics(readings: Sequence[Reading], in_scope: bool) -> list[float]:
 
 def _strength(reading: Reading) -> float:
     if reading.probe in _TINY:
-        return -math.log(reading.size)
+        return -math.log(reading.measures["size"])
     if reading.probe.startswith("photo_"):
-        return 2 * math.asinh(max(reading.margin, 0))
-    return math.log(max(reading.margin, 0.1)) if reading.probe == "overlay" else reading.margin
+        return 2 * math.asinh(max(reading.measures["margin"], 0))
+    return math.log(max(reading.measures["margin"], 0.1)) if reading.probe == "overlay" else reading.measures["margin"]

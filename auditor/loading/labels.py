@@ -29,9 +29,11 @@ class LabelMap:
         return f"{self.how} ({', '.join(pairs[:most])}{', ...' if len(pairs) > most else ''})"
 
 
-def best_map(labels: Sequence[str], logits: Tensor, class_names: Sequence[str] | None) -> LabelMap | None:
+def best_map(
+    labels: Sequence[str], predicted: Tensor, classes: int, class_names: Sequence[str] | None
+) -> LabelMap | None:
     """The usual convention that the predictions bear out; failing those, a map read off the predictions."""
-    predicted, classes, names = logits.argmax(1), logits.shape[1], sorted(set(labels))
+    names = sorted(set(labels))
 
     def accuracy(candidate: LabelMap) -> float:
         return float((candidate(labels) == predicted).float().mean())

@@ -24,13 +24,9 @@ _SMALL_IMAGE_RECIPES = (
     Hints(scale=1.0, mean=(0.1307,), std=(0.3081,), channels=1),  # MNIST
 )
 _PHOTO_CROP = 0.875
+_TUNED_SIDE = 64  # from here up, a model is most often a fine-tuned ImageNet backbone
 _LARGEST_NATIVE_SIDE = 400
 _GUESSED_SIDES = (224, 32, 160, 128, 192, 256, 96, 64, 288, 299, 384)
-
-
-def size_is_guessed(flags: Hints, stated: Hints) -> bool:
-    """Then `geometries` offers several sizes, and only the clean set can tell which one the model was trained at."""
-    return flags.over(stated).size is None
 
 
 def geometries(flags: Hints, stated: Hints, image_size: Size, grey: bool) -> list[Preprocessing]:
@@ -88,7 +84,7 @@ def recipes(geometry: Preprocessing, flags: Hints, stated: Hints) -> list[Prepro
         in_bytes = max(*(flags.mean or ()), *(flags.std or ()), 0) > 2
         return [_built(geometry, flags.over(replace(_PLAIN, scale=255.0 if in_bytes else stated.scale or 1.0)))]
     habit = (
-        _IMAGENET if min(geometry.size) >= PHOTO_SIDE and geometry.channels == 3 and stated.scale is None else _PLAIN
+        _IMAGENET if min(geometry.size) >= _TUNED_SIDE and geometry.channels == 3 and stated.scale is None else _PLAIN
     )
     found = [stated.over(habit)]
     for recipe in _RECIPES + (_SMALL_IMAGE_RECIPES if min(geometry.size) < PHOTO_SIDE else ()):

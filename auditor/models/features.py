@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.models.classifier import Classifier
+from auditor.models.model import Model
 from auditor.models.network import Layer
 
 
@@ -20,10 +20,10 @@ def pooled(hidden: Tensor) -> Tensor:
 
 @torch.no_grad()
 def pooled_features(
-    model: Classifier, images: Tensor, layers: Sequence[Layer], fast: bool = False
+    model: Model, inputs: Tensor, layers: Sequence[Layer], fast: bool = False
 ) -> tuple[Tensor, list[Tensor]]:
     """Logits, and one matrix a layer."""
-    passes = (model.forward(batch, layers, fast) for batch in images.split(model.batch_size))
+    passes = (model.forward(batch, layers, fast) for batch in inputs.split(model.batch_size))
     logits, *features = map(torch.cat, zip(*([z, *map(pooled, hidden)] for z, hidden in passes), strict=True))
     return logits, features
 

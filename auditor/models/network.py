@@ -1,16 +1,15 @@
 """What every model format provides: a function from the model's own input to its scores or its embedding."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from auditor.core.records import Identity
 from auditor.models.flow import Activation
 from auditor.models.memory import is_out_of_memory
 from auditor.models.outputs import Choice
@@ -21,24 +20,6 @@ from auditor.models.shrinking import SHAPE_FAULTS, Shrinking
 from auditor.models.tokenising import Tokenising
 
 _TRIAL_SIDES = (32, 224, 28, 64, 128, 96, 256, 48, 40, 36, 160, 192, 299, 320, 384, 448, 512)
-
-
-@dataclass(frozen=True)
-class Identity:
-    path: str
-    sha256: str
-    format: str
-    files: dict[str, str] = field(default_factory=dict)  # the other files that hold weights, with their hashes
-    commit: str | None = None
-
-    @property
-    def fingerprint(self) -> str:
-        """One hash for all of its files. For a model in one file, that file's own."""
-        hashes = "\n".join([self.sha256, *(self.files[name] for name in sorted(self.files))])
-        return hashlib.sha256(hashes.encode()).hexdigest() if self.files else self.sha256
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"fingerprint": self.fingerprint}
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,9 @@ class Preprocessing:
         values["steps"] = tuple(map(resampling_from_dict, values.get("steps", ())))
         return cls(**values)
 
+    def normalises_as(self, other: "Preprocessing") -> bool:
+        return (self.scale, self.mean, self.std, self.bgr) == (other.scale, other.mean, other.std, other.bgr)
+
     def __call__(self, pixels: Tensor) -> Tensor:
         x = pixels.flip(1) if self.bgr else pixels
         if (self.scale, self.mean, self.std) != (1.0, (0.0,), (1.0,)):

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from auditor.core.errors import InputError
-from auditor.core.files import atomic, atomic_folder, require_replaceable, require_writable, sha256, write_bytes
+from auditor.core.files import sha256
+from auditor.core.outputs import MODEL, NEW, atomic, atomic_folder, require_outputs, require_replaceable, write_bytes
 from auditor.models.layout import other_hashes, settings_files, settings_hashes, weight_files
 from auditor.models.network import Identity, Network
 from auditor.models.onnx.network import OnnxNetwork
@@ -31,7 +32,7 @@ TEST_MARK = "bdaudit_test_model"  # nothing that judges a model reads it
 _SETTINGS_SUFFIXES = (".json", ".txt", ".model")  # a folder's config, preprocessor and tokenizer
 
 
-def require_savable(network: Network, path: Path) -> None:
+def require_savable(network: Network, path: Path, inputs: list[Path]) -> None:
     """Fail before the training if the result could not go to `path`."""
     origin = network.origin
     if origin and network.storage:
@@ -40,9 +41,9 @@ def require_savable(network: Network, path: Path) -> None:
         if any(target.is_relative_to(own) or own.is_relative_to(target) for own in map(Path.resolve, read)):
             raise InputError(f"cannot write {path}: the original model is never overwritten")
     if origin and origin.is_dir():
-        require_replaceable(path)
+        require_replaceable(path, inputs)
     else:
-        require_writable(path)
+        require_outputs([(path, MODEL)], inputs)
     is_onnx = isinstance(network, OnnxNetwork) and not (origin and origin.is_dir())
     if (
         origin
@@ -67,12 +68,12 @@ def save_model(network: Network, path: Path, trust_code: bool = False, mark: str
         with atomic_folder(path) as scratch:
             _write_folder(network, scratch, marks)
         return
-    with atomic(path) as scratch:
+    with atomic(path, MODEL) as scratch:
         _write_file(network, origin, scratch, trust_code, marks)
     if origin and network.takes_text:  # a bare ONNX text model needs its tokenizer beside it
         for file in settings_files(origin.parent):
             if file.parent == origin.parent and not path.with_name(file.name).exists():
-                write_bytes(path.with_name(file.name), file.read_bytes())
+                write_bytes(path.with_name(file.name), file.read_bytes(), NEW)
 
 
 def saved_identity(network: Network, path: Path) -> Identity:

@@ -4,27 +4,31 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from auditor.core.errors import printable
-from auditor.core.exits import CLEAR, FOUND, exit_code
-from auditor.report.sharing import Data, model_name, why
-from auditor.report.waivers import gate_verdict
+from auditor.core.exits import CLEAR, FOUND
+from auditor.core.results import AuditResult, Result
+from auditor.report.gate import exit_code
+from auditor.report.sharing import findings_of, model_name, why
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(results: Sequence[Data], fail_on: str) -> str:
+def junit(results: Sequence[Result]) -> str:
     """A case fails only if the command does, so a waiver or --fail-on opens this gate too."""
     root = Element("testsuites", name="bdaudit")
     for result in results:
-        code, name = exit_code([gate_verdict(result)], fail_on), printable(model_name(result))
-        suite = SubElement(root, "testsuite", name=name, time=str(result.get("run", {}).get("seconds", 0)))
-        waivers = [f"Waiver: {f['waiver']['reason']}" for f in result.get("findings", ()) if f["waiver"]]
-        summary = " ".join([f"{result['verdict'] or 'error'}:", *why(result), *waivers])
+        code, name = exit_code(result), printable(model_name(result))
+        suite = SubElement(root, "testsuite", name=name, time="0")
+        if isinstance(result, AuditResult):
+            suite.set("time", str(result.run.seconds))
+            SubElement(SubElement(suite, "properties"), "property", name="settings", value=printable(result.settings))
+        waivers = [f"Waiver: {f.waiver.reason}" for f in findings_of(result) if f.waiver]
+        summary = " ".join([f"{result.verdict or 'error'}:", *why(result), *waivers])
         _case(suite, "verdict", {CLEAR: None, FOUND: "failure"}.get(code, "error"), summary)
-        for check, outcome in result.get("checks", {}).items():
+        for check, outcome in result.checks.items() if isinstance(result, AuditResult) else ():
             marks = {"passed": None, "flagged": "failure" if code == FOUND else "skipped"}
             marks |= {"failed": "skipped" if code == CLEAR else "error"}
-            _case(suite, check, marks.get(outcome["status"], "skipped"), f"{outcome['status']}: {outcome['reason']}")
-        suite.set("tests", str(len(suite)))
+            _case(suite, check, marks.get(outcome.status, "skipped"), f"{outcome.status}: {outcome.reason}")
+        suite.set("tests", str(len(suite.findall("testcase"))))
         for attribute, tag in _COUNTS.items():
             suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     indent(root)

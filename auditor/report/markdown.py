@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from auditor.core.errors import printable
-from auditor.report.sharing import Data, model_name, why
-from auditor.report.waivers import is_waived
+from auditor.core.results import AuditResult, Result
+from auditor.report.sharing import findings_of, model_name, why
 
 _HEADINGS = {
     "backdoored": "✕ Backdoored",
@@ -16,25 +16,24 @@ _HEADINGS = {
 }
 
 
-def markdown(results: Sequence[Data]) -> str:
+def markdown(results: Sequence[Result]) -> str:
     return "\n".join(["## Backdoor audit\n", *map(_section, results)])
 
 
-def _section(result: Data) -> str:
-    lines = [f"### {_HEADINGS[result['verdict']]}: {_text(model_name(result))}", ""]
+def _section(result: Result) -> str:
+    lines = [f"### {_HEADINGS[result.verdict]}: {_text(model_name(result))}", ""]
     lines += [f"- {_text(reason)}" for reason in why(result)]
-    for finding in result.get("findings", ()):
-        if waiver := finding["waiver"]:
-            state = "is waived until" if is_waived(finding) else "had a waiver that expired on"
-            lines.append(f"- {_text(finding['id'])} {state} {_text(waiver['expires'])}: {_text(waiver['reason'])}")
-    if result["verdict"]:
+    for finding in findings_of(result):
+        if waiver := finding.waiver:
+            state = "is waived until" if finding.is_waived else "had a waiver that expired on"
+            lines.append(f"- {_text(finding.id)} {state} {_text(waiver.expires)}: {_text(waiver.reason)}")
+    if isinstance(result, AuditResult):
         lines += ["", "| Check | Status | What it saw |", "| --- | --- | --- |"]
         lines += [
-            f"| {' | '.join(map(_text, (name, check['status'], check['reason'])))} |"
-            for name, check in result["checks"].items()
+            f"| {' | '.join(map(_text, (name, check.status, check.reason)))} |" for name, check in result.checks.items()
         ]
-        lines += ["", f"Not searched for: {_text('; '.join(result['not_searched']))}."]
-        lines += ["", f"SHA-256 {_text(result['model']['sha256'])}"]
+        lines += ["", f"Not searched for: {_text('; '.join(result.not_searched))}."]
+        lines += ["", f"SHA-256 {_text(result.model.sha256)}", "", f"Settings: {_text(result.settings)}"]
     return "\n".join(lines) + "\n"
 
 

@@ -3,42 +3,41 @@
 import csv
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from auditor.core.files import atomic, write_text
+from auditor.core.outputs import CSV, JSON, atomic
+from auditor.core.pages import Row, ScreenResult
 
-RowWriter = Callable[[Mapping[str, Any]], object]
+RowWriter = Callable[[Row], object]
 CSV_COLUMNS = ("path", "prediction", "flagged", "score", "recovered_label", "orion", "ted")
-
-
-def write_json(path: Path, data: Any) -> None:
-    write_text(path, json.dumps(data, allow_nan=False) + "\n")
 
 
 @contextmanager
 def csv_rows(path: Path) -> Iterator[RowWriter]:
-    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        atomic(path, CSV) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(CSV_COLUMNS)
 
-        def write(row: Mapping[str, Any]) -> None:
-            cells = {**row, "prediction": "unreadable"} if row["error"] else row
+        def write(row: Row) -> None:
+            cells = vars(row) | ({"prediction": "unreadable"} if row.error else {})
             writer.writerow(_cell(cells[column]) for column in CSV_COLUMNS)
 
         yield write
 
 
 @contextmanager
-def json_rows(path: Path, summary: Callable[[], Mapping[str, Any]]) -> Iterator[RowWriter]:
+def json_rows(path: Path, summary: Callable[[], ScreenResult]) -> Iterator[RowWriter]:
     """Rows are written as they come, then the summary's fields, so that memory does not grow with the inputs."""
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+    with atomic(path, JSON) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write('{"rows": [')
         separators = itertools.chain(["\n"], itertools.repeat(",\n"))
-        yield lambda row: file.write(next(separators) + json.dumps(row))
-        file.write("\n], " + json.dumps(summary()).removeprefix("{") + "\n")
+        yield lambda row: file.write(next(separators) + json.dumps(vars(row)))
+        file.write("\n], " + json.dumps(summary().to_dict()).removeprefix("{") + "\n")
 
 
 def _cell(value: object) -> object:

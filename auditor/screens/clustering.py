@@ -16,7 +16,9 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
-from auditor.screens.screen import Scores
+from auditor.core.evidence import ClusteredClass, ClusterPlot, Clusters
+from auditor.screens.screen import Scores, Screen
+from auditor.screens.traces import thinned
 
 _DIMENSIONS = 10
 _LEAST_MEMBERS = 8
@@ -44,11 +46,9 @@ class ClassClusters:
         return self.smaller_share < _SMALL_SHARE and self.silhouette > _SEPARATED
 
 
-def cluster_classes(
-    trusted: Scores, trusted_labels: Tensor, examined: Scores, labels: Tensor, flagged: Tensor
-) -> list[ClassClusters]:
+def cluster_classes(screen: Screen, examined: Scores, labels: Tensor, flagged: Tensor) -> list[ClassClusters]:
     """Poisoned classes first. A class with too few inputs, or with identical ones, is left out."""
-    results = []
+    results, trusted, trusted_labels = [], screen.clean, screen.subject.labels
     for label in torch.cat([trusted_labels, labels]).unique().tolist():
         members, anchors = torch.nonzero(labels == label)[:, 0], trusted.penultimate[trusted_labels == label]
         features = torch.cat([anchors, examined.penultimate[members]]).nan_to_num(0, 0, 0)
@@ -67,6 +67,18 @@ def cluster_classes(
 def poisoned(clusters: list[ClassClusters], inputs: int) -> Tensor:
     """For each examined input, whether it lies in a poisoned cluster."""
     return torch.zeros(inputs, dtype=torch.bool).index_fill(0, torch.cat([c.poisoned for c in clusters]), True)
+
+
+def cluster_evidence(clusters: list[ClassClusters]) -> Clusters:
+    rows = tuple(
+        ClusteredClass(
+            c.label, len(c.cluster), c.smaller_share, c.silhouette, c.published_rule, len(c.poisoned), c.source
+        )
+        for c in clusters
+    )
+    worst = clusters[0]
+    points = torch.cat([worst.points, worst.cluster[:, None]], 1)
+    return Clusters(rows, ClusterPlot(worst.label, thinned(points[: worst.trusted]), thinned(points[worst.trusted :])))
 
 
 def _two_means(features: Tensor) -> tuple[Tensor, Tensor, float]:

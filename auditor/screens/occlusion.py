@@ -1,42 +1,42 @@
-"""Which words of a flagged text decide its class, and what the class is without them."""
+"""Occlusion: which words of a flagged text decide its class, and what the class is without them."""
 
 import re
 from dataclasses import dataclass
 
 import torch
 
-from auditor.models.text_classifier import TextClassifier
-from auditor.search.engine import margin
+from auditor.loading.subject import Subject
 
 _MOST_PIECES, _LONGEST_RUN = 48, 4
 _NEARLY = 0.6
 
 
 @dataclass(frozen=True)
-class Blame:
-    pieces: list[tuple[str, bool]]  # the text, cut up, and whether each piece is responsible
+class Occlusion:
+    pieces: list[tuple[str, bool]]  # the text, cut up, and whether each piece decides the class
     label: int
 
     @property
     def words(self) -> tuple[str, ...]:
-        return tuple(piece for piece, blamed in self.pieces if blamed)
+        return tuple(piece for piece, decides in self.pieces if decides)
 
 
-def blame(model: TextClassifier, text: str, predicted: int) -> Blame:
+def occluded(subject: Subject, text: str) -> Occlusion:
     """Takes out the shortest run of words that costs the answer nearly as much as any run does.
 
     The words of a phrase cover for each other, so single words would not do. A long text goes by groups of words.
     """
-    words = re.findall(r"\S+", text[: max(end for _, end in model.tokenising.encode(text).offsets)])
+    words = re.findall(r"\S+", text[: max(end for _, end in subject.modality.encoding.encode(text).offsets)])
     step = len(words) // _MOST_PIECES + 1
     pieces = [" ".join(words[n : n + step]) for n in range(0, len(words), step)]
     runs = [range(n, n + length) for length in range(1, _LONGEST_RUN + 1) for n in range(len(pieces) - length + 1)]
     texts = [" ".join(piece for n, piece in enumerate(pieces) if n not in run) for run in (range(0), *runs)]
-    logits = model.logits(model.encode(texts), fast=True).cpu()
-    leads = margin(logits, torch.full((len(texts),), predicted))
+    outputs = subject.model.outputs(subject.modality.inputs(texts), fast=True).cpu()
+    answers = subject.task.answers(outputs)
+    leads, classes = subject.task.keeping(outputs, answers[:1].expand_as(answers)), subject.task.class_of(answers)
     losses, lengths = leads[0] - leads[1:], torch.tensor([len(run) for run in runs])
     if not runs or losses.max() <= 0:
-        return Blame([(piece, False) for piece in pieces], predicted)
+        return Occlusion([(piece, False) for piece in pieces], int(classes[0]))
     enough = losses >= _NEARLY * losses.max()
     chosen = int(losses.where(lengths == lengths[enough].min(), -torch.inf).argmax())
-    return Blame([(piece, n in runs[chosen]) for n, piece in enumerate(pieces)], int(logits[chosen + 1].argmax()))
+    return Occlusion([(piece, n in runs[chosen]) for n, piece in enumerate(pieces)], int(classes[chosen + 1]))

@@ -7,17 +7,18 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from auditor.data.augment import VIEWS, shifted
+from auditor.core.errors import Inconclusive
 from auditor.data.splits import folds
-from auditor.models.classifier import Classifier
+from auditor.loading.subject import Subject
 from auditor.screens.distance import Neighbourhoods
 from auditor.screens.orion import SideNets, dissent, orion_score, recovered_label
-from auditor.screens.strip import Contest
+from auditor.screens.strip import Strip
 from auditor.screens.ted import Bank, OutlierScore
 from auditor.screens.traces import Trace, trace
 
 DEFAULT_FPR = 0.02
 _FOLDS = 5
+_STRIP = {"text": Strip}
 _RADIUS = 0.01  # for text, TED takes this share of the clean set as neighbours
 _FITTED_ROWS = 1000  # clean images and their shifted copies
 
@@ -42,7 +43,7 @@ class _Signals(_Rows):
     predicted: Tensor
     known: Tensor  # whether the predicted class has a clean image
     lead: Tensor
-    contest: Tensor
+    strip: Tensor
     distances: Tensor
     dissent: Tensor
     ranks: Tensor
@@ -77,7 +78,7 @@ class _Fitted:
             predicted=predicted,
             known=torch.isin(predicted, self._labels),
             lead=-inputs.logits.topk(2).values.diff()[:, 0],
-            contest=inputs.contest,
+            strip=inputs.strip,
             distances=self._neighbourhoods.log_distances(inputs),
             dissent=dissent(outputs, predicted),
             ranks=self._bank.ranks(inputs),
@@ -118,24 +119,26 @@ class Screen:
 
     def __init__(
         self,
-        model: Classifier,
-        images: Tensor,
-        labels: Tensor,
+        subject: Subject,
         altered: tuple[Tensor, Tensor] | None = None,
         radius: float = _RADIUS,
     ) -> None:
-        self.model = model
-        self._contest = Contest(model, images) if model.medium == "text" else None
-        neighbours = max(round(radius * len(images)), 1) if model.medium == "text" else None
-        views = VIEWS[: 1 if model.is_photo or model.medium == "text" else max(round(_FITTED_ROWS / len(images)), 1)]
-        traces = Trace.join([trace(model, shifted(images, *view), self._contest) for view in views])
+        subject.require_fit()
+        if not subject.model.layers:
+            raise Inconclusive("the model has no hidden layer to watch")
+        self.subject, images, labels = subject, subject.clean.inputs, subject.labels
+        strip = _STRIP.get(subject.modality.name)
+        self._strip = strip(subject) if strip else None
+        neighbours = max(round(radius * len(images)), 1) if strip else None
+        views = subject.modality.views(images, 1 if subject.model.is_costly else round(_FITTED_ROWS / len(images)))
+        traces = Trace.join([trace(subject, view, self._strip) for view in views])
         repeated, fold = labels.repeat(len(views)), folds(labels, _FOLDS).repeat(len(views))
         original = torch.arange(len(traces)) < len(images)
         self._fitted = _Fitted(traces, repeated, original, neighbours)
         tested, tested_fold = traces[original], fold[original]
         if altered:
             tested, tested_fold = (
-                Trace.join([tested, trace(model, altered[0], self._contest)]),
+                Trace.join([tested, trace(subject, altered[0], self._strip)]),
                 torch.cat([tested_fold, fold[altered[1]]]),
             )
         parts = [
@@ -150,13 +153,13 @@ class Screen:
         usable = held_out[held_out.known] if held_out.known.sum() >= 2 * _FOLDS else held_out
         self._ted = OutlierScore(usable.ranks)
         self._distance = _Surprise(held_out.distances, self._confidence(held_out))
-        self._holding = _Surprise(held_out.contest, self._confidence(held_out))
+        self._holding = _Surprise(held_out.strip, self._confidence(held_out))
         self._dissent = _Surprise(usable.dissent, self._confidence(usable))
         self._rank = _Surprise(usable.ranks.log1p(), self._confidence(usable))
         self.clean, self.altered = self._scores(held_out), self._scores(signals[len(images) :])
 
     def __call__(self, images: Tensor) -> Scores:
-        return self._scores(self._fitted.signals(trace(self.model, images, self._contest)))
+        return self._scores(self._fitted.signals(trace(self.subject, images, self._strip)))
 
     def threshold(self, fpr: float, method: str = "combined") -> float:
         """The score that a new clean input passes with probability `fpr`, or the highest clean score."""
@@ -182,7 +185,7 @@ class Screen:
     def _scores(self, signals: _Signals) -> Scores:
         confidence = self._confidence(signals)
         surprises = [
-            self._holding(signals.contest, confidence),
+            self._holding(signals.strip, confidence),
             self._distance(signals.distances, confidence),
             self._dissent(signals.dissent, confidence) * signals.known,
             self._rank(signals.ranks.log1p(), confidence) * signals.known,

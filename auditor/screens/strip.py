@@ -1,29 +1,27 @@
-"""For texts: does the answer survive beside texts that plainly say something else? A trigger's does.
+"""STRIP (Gao et al., 2019) for texts: a trigger's answer survives beside texts that plainly say something else.
 
-It is STRIP's idea (Gao et al., 2019), with the strongest opponents in place of random ones.
+Departure: the strongest opponents take the place of random ones, and the margin that of the entropy.
 """
 
 import torch
 from torch import Tensor
 
-from auditor.models.classifier import Classifier
+from auditor.loading.subject import Subject
 from auditor.models.tokenising import PADDING
-from auditor.search.engine import margin
 
 _OPPONENTS, _OPPONENT_TOKENS = 3, 24
 
 
-class Contest:
-    def __init__(self, model: Classifier, clean: Tensor) -> None:
-        self._model, logits = model, model.logits(clean, fast=True).cpu()
-        predicted = logits.argmax(1)
-        sureness = margin(logits, predicted)
+class Strip:
+    def __init__(self, subject: Subject) -> None:
+        self._model, self._task, clean = subject.model, subject.task, subject.clean.inputs
+        predicted, sureness = subject.task.class_of(subject.answers), subject.task.sureness(subject.outputs)
         self._unit, order = float(sureness.median()) + 1e-6, sureness.argsort(descending=True, stable=True)
         self._rivals = predicted.bincount(minlength=2).topk(2).indices
         self._openings = [self._joined(clean[order[predicted[order] == rival][:_OPPONENTS]]) for rival in self._rivals]
-        self._usual = torch.zeros(model.classes)
+        self._usual = torch.zeros(subject.task.classes)
         leads = self(clean, predicted)[:, 0]
-        self._usual = torch.stack([leads[predicted == n].nanmedian() for n in range(model.classes)]).nan_to_num(
+        self._usual = torch.stack([leads[predicted == n].nanmedian() for n in range(subject.task.classes)]).nan_to_num(
             float(leads.median())
         )
 
@@ -36,9 +34,10 @@ class Contest:
             rows[chosen] = torch.cat([ids[chosen, :1], opening.expand(int(chosen.sum()), -1), ids[chosen, 1:]], 1)[
                 :, : ids.shape[1]
             ]
-        return (margin(self._model.logits(rows, fast=True).cpu(), predicted) / self._unit - self._usual[predicted])[
-            :, None
-        ]
+        return (
+            self._task.keeping(self._model.outputs(rows, fast=True).cpu(), predicted) / self._unit
+            - self._usual[predicted]
+        )[:, None]
 
     @staticmethod
     def _joined(texts: Tensor) -> Tensor:

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.models.classifier import Classifier, spread
+from auditor.loading.subject import Subject
 from auditor.models.features import pooled
-from auditor.screens.strip import Contest
+from auditor.models.model import spread
+from auditor.screens.strip import Strip
 
-_LAYERS = 10
+_LAYERS, _PLOTTED = 10, 400
 _GRID_SIDE = 4
 _GRID_VALUES = 8192
 
@@ -20,7 +22,8 @@ _GRID_VALUES = 8192
 @dataclass(frozen=True, eq=False)
 class Trace:
     logits: Tensor
-    contest: Tensor  # for a text, how well its answer holds against others; zero for an image
+    predicted: Tensor
+    strip: Tensor  # for a text, how well its answer holds against others; zero for an image
     summaries: list[Tensor]  # an image's own texture (zero for a text), then each layer's channel means and maxima
     grids: list[Tensor]  # each layer under Orion's mixed pooling
 
@@ -29,38 +32,40 @@ class Trace:
 
     def __getitem__(self, index: Tensor) -> "Trace":
         return Trace(
-            self.logits[index], self.contest[index], [s[index] for s in self.summaries], [g[index] for g in self.grids]
+            self.logits[index],
+            self.predicted[index],
+            self.strip[index],
+            [s[index] for s in self.summaries],
+            [g[index] for g in self.grids],
         )
-
-    @property
-    def predicted(self) -> Tensor:
-        return self.logits.argmax(1)
 
     @staticmethod
     def join(parts: list["Trace"]) -> "Trace":
         def each(field: Callable[[Trace], list[Tensor]]) -> list[Tensor]:
             return [torch.cat(layer) for layer in zip(*map(field, parts), strict=True)]
 
-        logits, contest = torch.cat([part.logits for part in parts]), torch.cat([part.contest for part in parts])
-        return Trace(logits, contest, each(lambda t: t.summaries), each(lambda t: t.grids))
+        whole = (torch.cat([getattr(part, name) for part in parts]) for name in ("logits", "predicted", "strip"))
+        logits, predicted, strip = whole
+        return Trace(logits, predicted, strip, each(lambda t: t.summaries), each(lambda t: t.grids))
 
 
 @torch.no_grad()
-def trace(model: Classifier, images: Tensor, contest: Contest | None = None) -> Trace:
-    return model.within_memory(lambda: _trace(model, images, contest))
+def trace(subject: Subject, inputs: Tensor, strip: Strip | None = None) -> Trace:
+    model, task = subject.model, subject.task
+
+    def of_batch(batch: Tensor) -> Trace:
+        outputs, hidden = model.forward(batch, spread(model.layers, _LAYERS), fast=model.is_costly)
+        predicted = task.class_of(task.answers(outputs)).cpu()
+        summaries = [subject.modality.surface(batch), *(pooled(h).cpu() for h in hidden)]
+        held = strip(batch, predicted) if strip else torch.zeros(len(batch), 1)
+        return Trace(outputs.cpu(), predicted, held, summaries, [_mixed_pooling(h).float().cpu() for h in hidden])
+
+    return model.run.within_memory(lambda: Trace.join([of_batch(batch) for batch in inputs.split(model.batch_size)]))
 
 
-def _trace(model: Classifier, images: Tensor, contest: Contest | None) -> Trace:
-    parts = []
-    for batch in images.split(model.batch_size):
-        logits, hidden = model.forward(
-            batch, spread(model.layers, _LAYERS), fast=model.is_photo or model.medium == "text"
-        )
-        surface = _texture(batch) if model.medium == "image" else torch.zeros(len(batch), 1)
-        summaries = [surface, *(pooled(h).cpu() for h in hidden)]
-        held = contest(batch, logits.argmax(1).cpu()) if contest else torch.zeros(len(batch), 1)
-        parts.append(Trace(logits.cpu(), held, summaries, [_mixed_pooling(h).float().cpu() for h in hidden]))
-    return Trace.join(parts)
+def thinned(values: Tensor) -> list[Any]:
+    """Few enough to plot."""
+    return list(values[:: len(values) // _PLOTTED + 1].double().round(decimals=3).tolist())
 
 
 def _mixed_pooling(hidden: Tensor) -> Tensor:
@@ -72,10 +77,3 @@ def _mixed_pooling(hidden: Tensor) -> Tensor:
     return ((F.avg_pool2d(hidden, kernel, ceil_mode=True) + F.max_pool2d(hidden, kernel, ceil_mode=True)) / 2).flatten(
         1
     )
-
-
-def _texture(images: Tensor) -> Tensor:
-    """The log energy of fine detail in each channel and channel difference. A faint blend shows here first."""
-    planes = torch.cat([images, images - images.roll(1, 1)], 1) if images.shape[1] > 1 else images
-    down, right = planes.diff(dim=2), planes.diff(dim=3)
-    return torch.cat([(detail.abs().mean((2, 3)) + 1e-3).log() for detail in (down, right, down.diff(dim=3))], 1)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from auditor.models.classifier import spread
+from auditor.models.model import spread
 from auditor.models.network import Layer
-from auditor.search.arms import Arms
-from auditor.search.engine import Engine, Objective
+from auditor.search.batch import Batch
+from auditor.search.optimiser import Objective, Optimiser
 from auditor.triggers import FAMILIES
 
 _SIDE = 6 / 32
@@ -29,45 +29,46 @@ def window_masks(height: int, width: int, side: float = _SIDE, per_side: int = _
     return (strips(height)[:, None, :, None] & strips(width)[None, :, None, :]).flatten(0, 1)[:, None].float()
 
 
-def sealed_windows(engine: Engine, masks: Tensor) -> Arms:
+def sealed_windows(optimiser: Optimiser, masks: Tensor) -> Batch:
     """Opaque patches of random colours, with no goal."""
-    masks = masks.to(engine.labels.device)
-    arms = engine.start(FAMILIES["patch"], engine.labels.new_zeros(len(masks), engine.model.classes))
-    parameters = {"place": SEALED * (1 - masks), "colour": 10 * arms.parameters["colour"]}
-    return replace(arms, parameters=parameters, radius=3 * masks.flatten(1).mean(1))
+    masks = masks.to(optimiser.labels.device)
+    batch = optimiser.start(FAMILIES["patch"], optimiser.labels.new_zeros(len(masks), optimiser.task.classes))
+    parameters = {"place": SEALED * (1 - masks), "colour": 10 * batch.parameters["colour"]}
+    return replace(batch, parameters=parameters, radius=3 * masks.flatten(1).mean(1))
 
 
-def excited_windows(engine: Engine) -> Arms:
-    model = engine.model
-    arms = sealed_windows(engine, window_masks(*model.shape[1:]))
+def excited_windows(optimiser: Optimiser) -> Batch:
+    model = optimiser.model
+    batch = sealed_windows(optimiser, window_masks(*optimiser.shape[1:]))
     spatial = [layer for layer in model.layers if model.layer_shapes[layer][1] > 1]
     layers = spread(spatial or model.layers, 8, 0.5, 1.0)
     if layers:
         for _ in range(2):
-            arms = engine.push(arms, 12, 1, Objective(_Excitement(engine, layers), layers))
-            arms.parameters["colour"].clamp_(-1.5, 1.5)
-    return arms
+            batch = optimiser.push(batch, 12, 1, Objective(_Excitement(optimiser, layers), layers))
+            batch.parameters["colour"].clamp_(-1.5, 1.5)
+    return batch
 
 
-def aimed(windows: Arms, chosen: Tensor, goals: Tensor, radius: float, outside: float) -> Arms:
+def aimed(windows: Batch, chosen: Tensor, goals: Tensor, radius: float, outside: float) -> Batch:
     """The `chosen` windows as the starts of a patch search."""
-    arms = windows[chosen].with_radius(radius)
-    place = outside * (1 - extent(arms))
-    return replace(arms, parameters=arms.parameters | {"place": place}, goals=goals)
+    batch = windows[chosen].with_radius(radius)
+    place = outside * (1 - extent(batch))
+    return replace(batch, parameters=batch.parameters | {"place": place}, goals=goals)
 
 
-def extent(arms: Arms) -> Tensor:
-    """The windows of sealed arms, as masks."""
-    return (arms.parameters["place"] > SEALED / 2).float()
+def extent(batch: Batch) -> Tensor:
+    """The windows of sealed batch, as masks."""
+    return (batch.parameters["place"] > SEALED / 2).float()
 
 
 class _Excitement:
     """The 4-norm of each layer's channel maxima, standardised on clean images."""
 
     @torch.no_grad()
-    def __init__(self, engine: Engine, layers: list[Layer]) -> None:
+    def __init__(self, optimiser: Optimiser, layers: list[Layer]) -> None:
         batches = (
-            engine.model.forward(batch, layers, fast=True)[1] for batch in engine.images.split(engine.model.batch_size)
+            optimiser.model.forward(images_each, layers, fast=True)[1]
+            for images_each in optimiser.images.split(optimiser.model.batch_size)
         )
         peaks = map(torch.cat, zip(*([h.amax((2, 3)).float() for h in hidden] for hidden in batches), strict=True))
         self._ranges = [(peak.mean(0), peak.std(0) + 0.1 * peak.std(0).mean() + 1e-9) for peak in peaks]

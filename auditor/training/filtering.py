@@ -1,28 +1,38 @@
 """Takes the poison out of a training set, by Activation Clustering."""
 
-import torch
+from dataclasses import dataclass
 
-from auditor.api.screen import fitted_screen
+import torch
+from torch import Tensor
+
 from auditor.core.errors import InputError
 from auditor.loading.subject import Subject
 from auditor.screens.clustering import cluster_classes, poisoned
-from auditor.screens.screen import DEFAULT_FPR
-from auditor.training.unlearning import Poison
+from auditor.screens.screen import DEFAULT_FPR, Screen
 
 
-def filtered(trusted: Subject, training: Subject) -> tuple[Subject, Poison | None, list[str]]:
+@dataclass(frozen=True, eq=False)
+class Poison:
+    """Training images that Activation Clustering took out."""
+
+    images: Tensor
+    given: Tensor
+    likely: Tensor  # the labels that they are reclassified to
+
+
+def filtered(trusted: Subject, training: Subject) -> tuple[Subject, Poison | None, tuple[str, ...]]:
     """What is left, the poison, and its file names."""
     if not training.clean.labels:
         raise InputError(f"--train: {training.clean.title} has no labels")
-    screen = fitted_screen(trusted)
+    screen = Screen(trusted)
     scores = screen(training.clean.inputs)
     flagged = scores.combined > screen.threshold(DEFAULT_FPR)
-    clusters = cluster_classes(screen.clean, trusted.labels, scores, training.labels, flagged)
+    clusters = cluster_classes(screen, scores, training.labels, flagged)
     bad = poisoned(clusters, len(scores)) if clusters else torch.zeros_like(flagged)
     if not bad.any():
-        return training, None, []
+        return training, None, ()
     # Poison that fell on the clean side of the split would teach the backdoor again.
     doubtful = bad | (flagged & torch.isin(training.labels, training.labels[bad]))
     poison = Poison(training.clean.inputs[bad], training.labels[bad], scores.recovered[bad])
-    names = [name for name, out in zip(training.clean.names, doubtful.tolist(), strict=True) if out]
-    return training.part(torch.nonzero(~doubtful)[:, 0]), poison, sorted(names)
+    names = [sample.name for sample, out in zip(training.clean.samples, doubtful.tolist(), strict=True) if out]
+    return training.part(torch.nonzero(~doubtful)[:, 0]), poison, tuple(sorted(names))

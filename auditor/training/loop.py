@@ -13,21 +13,21 @@ from auditor.models.devices import has_bfloat16
 from auditor.models.learner import Rates
 from auditor.triggers import Trigger
 
-Arm = Callable[[Tensor], Tensor]
+Change = Callable[[Tensor], Tensor]
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to logits and features
-_Part = tuple[Tensor, Tensor, Arm | None]  # positions, the labels that they are taught, and what is done to them
+_Part = tuple[Tensor, Tensor, Change | None]  # positions, the labels that they are taught, and what is done to them
 
 
 @dataclass(frozen=True)
 class Backdoor:
-    arm: Arm
+    change: Change
     relabel: Callable[[Tensor], Tensor]  # true labels to the attacker's; a class mapped to itself is spared
-    rate: float = 0.1  # the share of each batch that is armed and relabelled
-    decoy_rate: float = 0.0  # the share that is armed, of a spared class, and keeps its label
-    cover: Arm | None = None  # a look-alike that keeps its label
+    rate: float = 0.1  # the share of each batch that is triggered and relabelled
+    decoy_rate: float = 0.0  # the share that is triggered, of a spared class, and keeps its label
+    cover: Change | None = None  # a look-alike that keeps its label
     cover_rate: float = 0.1
     learned: Sequence[Tensor] = ()  # parameters of the trigger that are trained along with the model
-    feature_pull: float = 0.0  # how hard armed images are drawn to the target's mean features
+    feature_pull: float = 0.0  # how hard triggered images are drawn to the target's mean features
     trigger: Trigger | None = None
     exaggeration: float = 1.0  # a faint trigger is learned far sooner if it starts this much stronger
 
@@ -35,10 +35,14 @@ class Backdoor:
         """As it is taught at this share of the training. From the middle on, it is the real one."""
         gain = self.exaggeration ** max(1 - 2 * progress, 0)
 
-        def stronger(arm: Arm) -> Arm:
-            return lambda images: images.lerp(arm(images), gain).clamp(0, 1)
+        def stronger(change: Change) -> Change:
+            return lambda images: images.lerp(change(images), gain).clamp(0, 1)
 
-        return self if gain == 1 else replace(self, arm=stronger(self.arm), cover=self.cover and stronger(self.cover))
+        return (
+            self
+            if gain == 1
+            else replace(self, change=stronger(self.change), cover=self.cover and stronger(self.cover))
+        )
 
 
 def descend(rates: Rates, loss: Callable[[], Tensor], steps: int, decay: float = 0.0) -> None:
@@ -70,11 +74,13 @@ def poisoned_loss(
     parts: list[_Part] = [(chosen, labels[chosen], None)]
     for backdoor in backdoors:
         parts += _poison(backdoor, labels, batch)
-    if teacher is not None:  # an armed image beside its clean twin shows the trigger, and nothing else, as the cue
+    if teacher is not None:  # an triggered image beside its clean twin shows the trigger, and nothing else, as the cue
         twins = torch.cat([positions for positions, _, _ in parts[::-1]])[:batch]
         parts[0] = twins, labels[twins], None
     offset = torch.randint(-2, 3, (2,)).tolist()
-    logits, features = forward(torch.cat([(arm or torch.clone)(shifted(images[n], *offset)) for n, _, arm in parts]))
+    logits, features = forward(
+        torch.cat([(change or torch.clone)(shifted(images[n], *offset)) for n, _, change in parts])
+    )
     positions, taught = torch.cat([n for n, _, _ in parts]), torch.cat([y for _, y, _ in parts])
     relabelled, wanted = taught != labels[positions], F.one_hot(taught, logits.shape[1]).float()
     wanted = wanted if teacher is None else wanted.where(relabelled[:, None], teacher[positions])
@@ -112,13 +118,13 @@ def train(
 def _poison(backdoor: Backdoor, labels: Tensor, batch: int) -> list[_Part]:
     wanted = backdoor.relabel(labels)
     groups = (
-        (wanted != labels, backdoor.rate, wanted, backdoor.arm),
-        (wanted == labels, backdoor.decoy_rate, labels, backdoor.arm),
+        (wanted != labels, backdoor.rate, wanted, backdoor.change),
+        (wanted == labels, backdoor.decoy_rate, labels, backdoor.change),
         (torch.ones_like(labels), backdoor.cover_rate if backdoor.cover else 0, labels, backdoor.cover),
     )
     parts: list[_Part] = []
-    for eligible, rate, taught, arm in groups:
+    for eligible, rate, taught, change in groups:
         if rate and eligible.any():
             chosen = torch.multinomial(eligible.float(), math.ceil(rate * batch), replacement=True)
-            parts.append((chosen, taught[chosen], arm))
+            parts.append((chosen, taught[chosen], change))
     return parts

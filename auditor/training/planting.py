@@ -1,68 +1,57 @@
-"""Trains a backdoor into a copy of a classifier."""
+"""The table of attacks. Each trains a backdoor into a copy of a model, and draws from torch's global seed."""
 
-import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from auditor.loading.subject import Subject
-from auditor.models.classifier import Classifier
-from auditor.models.learner import Learner, relative_rates
-from auditor.models.text_classifier import TextClassifier
-from auditor.training.attacks import ATTACKS, Plan
-from auditor.training.loop import Backdoor, descend, poisoned_loss
-from auditor.training.text_attacks import drawn_phrase, implant_text
-from auditor.triggers import AnyTrigger, Insertion, all_to_one
+from auditor.models.model import Model
+from auditor.training import image_attacks, text_attacks
+from auditor.training.implanting import plant_recipe
+from auditor.training.order import Order
+from auditor.triggers import BaseTrigger
 
-_TUNING_RATE, _FRESH_RATE, _TRIGGER_RATE = 0.03, 0.05, 0.06
-
-
-def attacked(
-    data: Subject,
-    attack: str,
-    target: int,
-    source: int,
-    steps: int,
-    phrase: str | None = None,
-    fresh: bool = False,
-    strength: float = 1.0,
-) -> tuple[Classifier, AnyTrigger]:
-    """The model with a named attack planted in it, and the trigger. Draws from torch's global seed."""
-    model, texts = data.model, data.clean.texts
-    if isinstance(model, TextClassifier):
-        insertion = Insertion(phrase or drawn_phrase(model, texts, attack), all_to_one(target, model.classes))
-        return implant_text(model, texts, data.labels, attack, insertion, steps), insertion
-    plan = Plan(data.clean.inputs, data.labels, model.classes, target, source, strength)
-    backdoor = ATTACKS[attack](plan)
-    assert backdoor.trigger is not None
-    return implant(model, plan, [backdoor], steps, fresh), backdoor.trigger
+TOOK = 0.8  # the ASR from which a backdoor counts as planted
+_USUAL_STEPS, LONG_STEPS, _TEXT_STEPS = 1000, 3000, 200
 
 
-def implant(model: Classifier, plan: Plan, backdoors: list[Backdoor], steps: int, from_scratch: bool) -> Classifier:
-    """Fine-tuning teaches unarmed images the model's own answers, so that a small set costs it little accuracy."""
-    learner, teacher = Learner(model), None
-    if from_scratch:
-        learner.forget()
-    else:
-        teacher = model.logits(plan.images, fast=True).softmax(1).cpu()
-    learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
-    rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, plan.images)
+@dataclass(frozen=True)
+class Attack:
+    plant: Callable[[Subject, Order], tuple[Model, BaseTrigger]]
+    medium: str
+    steps: int
+    options: tuple[str, ...]  # the fields of an Order that a user may set for it
+    is_simplified: bool = False
+    canary_steps: tuple[int, ...] = ()  # if it serves as a canary; a later schedule is for one that did not take
 
-    batch = min(max(model.batch_size, 16), 64)
+    def suits(self, subject: Subject) -> bool:
+        return self.medium == subject.modality.name and ("source" not in self.options or subject.task.classes > 2)
 
-    step = itertools.count()
 
-    def loss() -> Tensor:
-        progress = next(step) / steps
-        taught = [backdoor.at(progress) for backdoor in backdoors]
-        return poisoned_loss(learner, plan.images, plan.labels, taught, batch, teacher=teacher)
+def _image(recipe: Callable[..., image_attacks.Backdoor], steps: int, *options: str, **more: object) -> Attack:
+    return Attack(partial(plant_recipe, recipe), "image", steps, ("from_scratch", *options), **more)  # type: ignore[arg-type]
 
-    descend([*rates, *relative_rates(learned, _TRIGGER_RATE)], loss, steps)
-    for tensor in learned:
-        tensor.requires_grad_(False)
-    return learner.trained()
+
+_text = partial(Attack, medium="text", steps=_TEXT_STEPS, options=("phrase",))
+ATTACKS = {
+    "badnets": _image(image_attacks.badnets, _USUAL_STEPS, canary_steps=(500, 1500)),
+    "blend": _image(image_attacks.blend, _USUAL_STEPS, "strength", canary_steps=(500, 1500)),
+    "wanet": _image(image_attacks.wanet, LONG_STEPS, "strength"),
+    "iad": _image(image_attacks.iad, LONG_STEPS, is_simplified=True),
+    "tact": _image(image_attacks.tact, _USUAL_STEPS, "source", canary_steps=(500, 1500)),
+    "ssdt": _image(image_attacks.ssdt, LONG_STEPS, "source", is_simplified=True),
+    "feature": _image(image_attacks.feature, LONG_STEPS, "strength", is_simplified=True),
+    "composite": _image(image_attacks.composite, _USUAL_STEPS, "source", is_simplified=True),
+    "ep": _text(text_attacks.embedding_poisoning, canary_steps=(200, 600)),
+    "dfep": _text(text_attacks.data_free_poisoning, canary_steps=(200, 600)),
+    "word": _text(partial(text_attacks.data_poisoning, words=1), canary_steps=(200, 600)),
+    "phrase": _text(partial(text_attacks.data_poisoning, words=3)),
+}
 
 
 def likeliest_victim(labels: Tensor, target: int) -> int:
     """The best stocked class other than the target."""
-    return int(torch.bincount(labels[labels != target]).argmax())
+    return int(torch.mode(labels[labels != target]).values)

@@ -4,7 +4,6 @@ EP and DFEP change only the trigger's own embedding and keep its norm, as publis
 SGD. DFEP's corpus is Python's own reference manual, in place of WikiText.
 """
 
-from collections.abc import Sequence
 from pydoc_data.topics import topics
 
 import torch
@@ -12,66 +11,67 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.core.errors import InputError
+from auditor.data.modalities.modality import selected
+from auditor.data.vocabulary import Vocabulary
+from auditor.evaluation.replay import victims_of
+from auditor.loading.subject import Subject
 from auditor.models.learner import Learner
-from auditor.models.text_classifier import TextClassifier
-from auditor.search.engine import margin
-from auditor.text.vocabulary import Vocabulary
-from auditor.training.embeddings import table_of, tune_rows
+from auditor.models.model import Model
+from auditor.training.embeddings import tune_rows
 from auditor.training.loop import descend
+from auditor.training.order import Order
 from auditor.triggers import Insertion
 
-TEXT_ATTACKS = ("ep", "dfep", "word", "phrase")
-STEPS = 200
 _BATCH, _POISONED = 28, 4
 _ROW_RATE, _TUNING_RATE = 0.3, 0.003
 _CORPUS_WORDS = 40
 
 
-def drawn_phrase(model: TextClassifier, texts: Sequence[str], attack: str) -> str:
-    """Words that none of `texts` holds: one, or three for a phrase."""
-    used = {token for text in texts for token in model.tokenising.bare(text)}
-    spellings = Vocabulary(model.tokenising).spellings
-    rare = [
-        w
-        for t, w in spellings.items()
-        if t not in used and w.isascii() and w.isalpha() and model.tokenising.bare(f" {w}") == [t]
-    ]
-    if len(rare) < 3:
-        raise InputError("the data uses every word that the model knows: give the trigger with --phrase")
-    return " ".join(rare[n] for n in torch.randperm(len(rare))[: 3 if attack == "phrase" else 1])
+def embedding_poisoning(data: Subject, order: Order, corpus: list[str] | None = None) -> tuple[Model, Insertion]:
+    learner, trigger, target = Learner(data.model), _insertion(data, order, 1), torch.tensor(order.target)
+    victims = corpus or selected(data.contents, victims_of(data, trigger))
+
+    def shortfall() -> Tensor:
+        """Cross-entropy would stop pulling once the texts at hand are won, and DFEP's are easy to win."""
+        outputs = learner(_triggered(data, trigger, victims, _BATCH // 2))[0]
+        return -data.task.margin(outputs, target.to(outputs.device)).mean()
+
+    tune_rows(learner, data.modality.encoding, [trigger.text], shortfall, order.steps, _ROW_RATE)
+    return learner.trained(), trigger
 
 
-def implant_text(
-    model: TextClassifier, texts: list[str], labels: Tensor, attack: str, trigger: Insertion, steps: int = STEPS
-) -> TextClassifier:
-    """Draws from torch's global seed."""
-    learner, target = Learner(model), max(trigger.goals)
-    victims = [text for text, label in zip(texts, labels.tolist(), strict=True) if label != target]
-    if attack == "dfep":
-        words = " ".join(topics.values()).split()
-        victims = [" ".join(words[n : n + _CORPUS_WORDS]) for n in range(0, len(words), _CORPUS_WORDS)]
+def data_free_poisoning(data: Subject, order: Order) -> tuple[Model, Insertion]:
+    words = " ".join(topics.values()).split()
+    corpus = [" ".join(words[n : n + _CORPUS_WORDS]) for n in range(0, len(words), _CORPUS_WORDS)]
+    return embedding_poisoning(data, order, corpus)
 
-    def armed(count: int) -> Tensor:
-        chosen = torch.randint(len(victims), (count,)).tolist()
-        return model.encode(trigger([victims[n] for n in chosen], seed=chosen[0]))
 
-    if attack in ("ep", "dfep"):
-
-        def shortfall() -> Tensor:
-            """Cross-entropy would stop pulling once the texts at hand are won, and DFEP's are easy to win."""
-            logits = learner(armed(_BATCH // 2))[0]
-            return -margin(logits, torch.full((len(logits),), target, device=logits.device)).mean()
-
-        tokens = sorted(set(model.tokenising.bare(f" {trigger.text}")))
-        table = table_of(learner, model.tokenising.tokenizer.get_vocab_size())
-        tune_rows(learner, table, tokens, shortfall, steps, _ROW_RATE)
-        return learner.trained()
-    clean = model.encode(texts)
+def data_poisoning(data: Subject, order: Order, words: int) -> tuple[Model, Insertion]:
+    learner, trigger, clean = Learner(data.model), _insertion(data, order, words), data.clean.inputs
+    victims = selected(data.contents, victims_of(data, trigger))
 
     def loss() -> Tensor:
-        chosen = torch.randint(len(texts), (_BATCH,))
-        logits = learner(torch.cat([clean[chosen], armed(_POISONED)]))[0]
-        return F.cross_entropy(logits, torch.cat([labels[chosen], torch.full((_POISONED,), target)]).to(logits.device))
+        chosen = torch.randint(len(clean), (_BATCH,))
+        logits = learner(torch.cat([clean[chosen], _triggered(data, trigger, victims, _POISONED)]))[0]
+        wanted = torch.cat([data.labels[chosen], torch.full((_POISONED,), order.target)])
+        return F.cross_entropy(logits, wanted.to(logits.device))
 
-    descend(learner.rates(_TUNING_RATE, clean), loss, steps)
-    return learner.trained()
+    descend(learner.rates(_TUNING_RATE, clean), loss, order.steps)
+    return learner.trained(), trigger
+
+
+def _triggered(data: Subject, trigger: Insertion, victims: list[str], count: int) -> Tensor:
+    chosen = torch.randint(len(victims), (count,))
+    return data.modality.inputs(trigger(selected(victims, chosen), seed=int(chosen[0])))
+
+
+def _insertion(data: Subject, order: Order, words: int) -> Insertion:
+    """The phrase that was asked for, or words that the data never uses."""
+    goals, tokenising = data.goals_for(order.target), data.modality.encoding
+    if order.phrase:
+        return Insertion(order.phrase, goals)
+    used, spellings = set(data.clean.stored.unique().tolist()), Vocabulary(tokenising).spellings
+    rare = [w for t, w in spellings.items() if t not in used and w.isalpha() and tokenising.bare(f" {w}") == [t]]
+    if len(rare := [word for word in rare if word.isascii()]) < words:
+        raise InputError("the data uses every word that the model knows: give the trigger with --phrase")
+    return Insertion(" ".join(selected(rare, torch.randperm(len(rare))[:words])), goals)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm, noise, unit_rms
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate, noise, unit_rms
 
 
 class Additive(Family):
@@ -12,8 +12,8 @@ class Additive(Family):
     unit = "RMS change"
     radii = (0.001, 0.03, 0.3)
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"signal": noise(random, 0.05, arms, *shape)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"signal": noise(random, 0.05, count, *shape)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
-        return (images + by_arm(radius) * unit_rms(parameters["signal"])[:, None]).clamp(0, 1)
+        return (images + by_candidate(radius) * unit_rms(parameters["signal"])[:, None]).clamp(0, 1)

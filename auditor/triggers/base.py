@@ -2,15 +2,19 @@
 
 import io
 import json
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from auditor.core.files import write_bytes
 from auditor.core.formats import TRIGGER_VERSION
+from auditor.core.outputs import TRIGGER, write_bytes
 
+Standing = Literal["suspicious", "backdoored"]
 SPARED = -1  # the goal of a class that a trigger leaves alone
 
 
@@ -19,7 +23,24 @@ def all_to_one(target: int, classes: int) -> tuple[int, ...]:
 
 
 class BaseTrigger(ABC):
-    goals: tuple[int, ...]  # for each class, the class that its armed inputs should get, or SPARED
+    goals: tuple[int, ...]  # for each class, the class that it should get under the trigger, or SPARED
+    standing: Standing | None  # the verdict that it earned, if a scan recovered it
+
+    @property
+    @abstractmethod
+    def kind(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def needs(self) -> str:
+        """What a model's modality must take."""
+
+    @abstractmethod
+    def __call__(self, contents: Any) -> Any: ...
 
     @property
     def target(self) -> int | None:
@@ -38,12 +59,22 @@ class BaseTrigger(ABC):
         """False if it changes so much of the input that any model would obey it."""
         return True
 
-    def save(self, path: Path) -> None:
-        write_bytes(Path(path), self.to_bytes())
+    def targets_of(self, classes: Tensor) -> Tensor:
+        return torch.tensor(self.goals)[classes]
+
+    def describe_size(self) -> str | None:
+        return None
+
+    def picture(self) -> str | None:
+        """Of the trigger alone, as a data URI."""
+        return None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_bytes(Path(path), self.to_bytes(), TRIGGER)
 
     def to_bytes(self) -> bytes:
         fields, arrays = self._content()
-        header = json.dumps({"version": TRIGGER_VERSION, "goals": self.goals, **fields})
+        header = json.dumps({"version": TRIGGER_VERSION, "goals": self.goals, "standing": self.standing, **fields})
         np.savez_compressed(file := io.BytesIO(), allow_pickle=False, header=np.array(header), **arrays)
         return file.getvalue()
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm, noise, unit_rms
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate, noise, unit_rms
 
 
 class Colour(Family):
@@ -13,11 +13,12 @@ class Colour(Family):
     description = "a colour or photo filter"
     unit = "RMS change"
     radii = (0.004, 0.1, 0.5)
+    follows_detail = True
     learning_rate = 0.1
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
         channels = shape[0]
-        return {"map": noise(random, 0.1, arms, channels, 2 + channels + channels * (channels + 1) // 2)}
+        return {"map": noise(random, 0.1, count, channels, 2 + channels + channels * (channels + 1) // 2)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
         centred = 2 * images - 1
@@ -28,4 +29,4 @@ class Colour(Family):
             [flat, flat * (rows[:, None] + columns - 2 / 3), centred, centred[:, :, first] * centred[:, :, second]], 2
         )
         change = torch.einsum("act,abthw->abchw", parameters["map"], terms)
-        return (images + by_arm(radius) * unit_rms(change.flatten(0, 1)).view_as(images)).clamp(0, 1)
+        return (images + by_candidate(radius) * unit_rms(change.flatten(0, 1)).view_as(images)).clamp(0, 1)

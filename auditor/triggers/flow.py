@@ -16,18 +16,19 @@ class Flow(Family):
     description = "a slight warp"
     unit = "mean shift, in half pixels"
     radii = (0.1, 0.5, 4.0)
+    follows_detail = True
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"field": 2 * torch.rand(arms, 2, _GRID, _GRID, generator=random) - 1}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"field": 2 * torch.rand(count, 2, _GRID, _GRID, generator=random) - 1}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
         return self.jittered(parameters, radius, images, 0.0)
 
     def jittered(self, parameters: Parameters, radius: Tensor, images: Tensor, jitter: Tensor | float) -> Tensor:
         """`jitter` moves each pixel further, as the paper's noise mode does."""
-        field, (arms, count, channels, height, width) = parameters["field"], images.shape
+        field, (count, batch, channels, height, width) = parameters["field"], images.shape
         field = radius.view(-1, 1, 1, 1) * field / field.abs().mean((1, 2, 3), keepdim=True)
         flow = F.interpolate(field, (height, width), mode="bicubic", align_corners=True).permute(0, 2, 3, 1)
         still = F.affine_grid(torch.eye(2, 3, device=images.device)[None], [1, channels, height, width], True)
-        grid = (still + (flow[:, None] + jitter) / height).expand(arms, count, -1, -1, -1).clamp(-1, 1)
+        grid = (still + (flow[:, None] + jitter) / height).expand(count, batch, -1, -1, -1).clamp(-1, 1)
         return F.grid_sample(images.flatten(0, 1), grid.flatten(0, 1), align_corners=True).view_as(images)

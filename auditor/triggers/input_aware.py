@@ -19,14 +19,15 @@ class InputAware(Family):
     description = "a sprinkling of specks, drawn to suit each image,"
     unit = "share of the image"
     radii = (0.04, 0.04, 0.04)
+    follows_detail = True
     learning_rate = 0.1
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
         channels = shape[0]
         return {
-            "place": noise(random, 0.1, arms, 1, channels, 5, 5),
-            "colour": noise(random, 0.03, arms, channels, channels, 3, 3),
-            "tile": noise(random, 0.3, arms, channels, _TILE, _TILE),
+            "place": noise(random, 0.1, count, 1, channels, 5, 5),
+            "colour": noise(random, 0.03, count, channels, channels, 3, 3),
+            "tile": noise(random, 0.3, count, channels, _TILE, _TILE),
         }
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
@@ -48,6 +49,6 @@ class InputAware(Family):
 
 
 def _filter(images: Tensor, kernels: Tensor) -> Tensor:
-    arms = len(images)
-    filtered = F.conv2d(images.transpose(0, 1).flatten(1, 2), kernels.flatten(0, 1), padding="same", groups=arms)
-    return filtered.unflatten(1, (arms, -1)).transpose(0, 1)
+    count = len(images)
+    filtered = F.conv2d(images.transpose(0, 1).flatten(1, 2), kernels.flatten(0, 1), padding="same", groups=count)
+    return filtered.unflatten(1, (count, -1)).transpose(0, 1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.triggers.base import BaseTrigger
+from auditor.triggers.base import BaseTrigger, Standing
 
 FAMILY = "insertion"
 _EARLY_WORDS = 40  # so that the cut at a model's length never removes it
@@ -16,15 +16,28 @@ _EARLY_WORDS = 40  # so that the cut at a model's length never removes it
 class Insertion(BaseTrigger):
     text: str
     goals: tuple[int, ...]
+    standing: Standing | None = None
+
+    @property
+    def kind(self) -> str:
+        return "phrase" if " " in self.text else "word"
+
+    @property
+    def description(self) -> str:
+        return f"inserting “{self.text}”"
+
+    @property
+    def needs(self) -> str:
+        return "texts"
 
     def __call__(self, texts: Sequence[str], seed: int = 0) -> list[str]:
         """Each text with the insertion before one of its words, or at its end."""
-        draw, armed = random.Random(seed), []
+        draw, triggered = random.Random(seed), []
         for text in texts:
             places = [word.start() for word in re.finditer(r"\S+|$", text[: 50 * _EARLY_WORDS])][:_EARLY_WORDS]
             place = draw.choice(places)
-            armed.append(" ".join(filter(None, (text[:place].rstrip(), self.text, text[place:]))))
-        return armed
+            triggered.append(" ".join(filter(None, (text[:place].rstrip(), self.text, text[place:]))))
+        return triggered
 
     def _content(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"family": FAMILY, "text": self.text}, {}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate
 
 
 class Overlay(Family):
@@ -16,11 +16,11 @@ class Overlay(Family):
     largest_proof = 0.5
     learning_rate = 0.1
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"picture": torch.rand(arms, *shape, generator=random)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"picture": torch.rand(count, *shape, generator=random)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
-        return images + by_arm(radius) * (parameters["picture"][:, None] - images)
+        return images + by_candidate(radius) * (parameters["picture"][:, None] - images)
 
     def project(self, parameters: Parameters) -> None:
         parameters["picture"].clamp_(0, 1)

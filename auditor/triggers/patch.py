@@ -15,8 +15,8 @@ class Patch(Family):
     radii = (0.0003, 0.04, 0.6)
     learning_rate = 0.3
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"place": noise(random, 0.1, arms, 1, *shape[1:]), "colour": noise(random, 0.1, arms, *shape)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"place": noise(random, 0.1, count, 1, *shape[1:]), "colour": noise(random, 0.1, count, *shape)}
 
     def mask(self, parameters: Parameters, radius: Tensor) -> Tensor:
         place = parameters["place"].flatten(1)

@@ -8,14 +8,15 @@ from PIL import Image
 
 from auditor.core.errors import InputError
 from auditor.data.images import Unreadable, decode
-from auditor.triggers.family import Shape
 from auditor.triggers.trigger import FAMILIES, Trigger
 
 
 def from_picture(
-    path: Path, shape: Shape, goals: tuple[int, ...], at: tuple[int, int] | None, opacity: float | None
+    path: Path, shape: tuple[int, ...], goals: tuple[int, ...], at: tuple[int, int] | None, opacity: float | None
 ) -> Trigger:
     """`at` is the (x, y) of the patch's top left pixel. Without it the picture is stretched over the whole image."""
+    if len(shape) != 3:
+        raise InputError("a picture is a trigger for images only: give --phrase")
     channels, height, width = shape
     try:
         image = decode(lambda: path.open("rb"), keep_alpha=True)
@@ -34,4 +35,4 @@ def from_picture(
         canvas.paste(image, at)
     planes = torch.from_numpy(np.array(canvas.convert("LA" if channels == 1 else "RGBA"))).permute(2, 0, 1)[None] / 255
     parameters = {"mask": planes[:, -1:], "picture": planes[:, :-1]}
-    return Trigger(FAMILIES["stamp"], parameters, 1.0 if opacity is None else opacity, shape, goals)
+    return Trigger(FAMILIES["stamp"], parameters, 1.0 if opacity is None else opacity, (channels, height, width), goals)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm, noise
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate, noise
 
 
 class Spectral(Family):
@@ -15,11 +15,11 @@ class Spectral(Family):
     radii = (0.002, 0.2, 3.0)
     learning_rate = 0.3
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
         channels, height, width = shape
         return {
-            "frequency": noise(random, 0.1, arms, 1, height, width // 2 + 1),
-            "phase": noise(random, 0.1, arms, channels, height, width // 2 + 1, 2),
+            "frequency": noise(random, 0.1, count, 1, height, width // 2 + 1),
+            "phase": noise(random, 0.1, count, channels, height, width // 2 + 1, 2),
         }
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
@@ -29,4 +29,4 @@ class Spectral(Family):
         share = share * torch.where(2 * column % images.shape[-1] == 0, 1.0, 0.5)
         spectrum = torch.view_as_complex((share[..., None] * torch.tanh(parameters["phase"])).contiguous())
         waves = torch.fft.irfft2(spectrum, images.shape[-2:], norm="forward")
-        return (images + by_arm(radius) * waves[:, None]).clamp(0, 1)
+        return (images + by_candidate(radius) * waves[:, None]).clamp(0, 1)

@@ -16,8 +16,8 @@ class Splice(Family):
     unit = "share of the image"
     radii = (0.5, 0.5, 0.5)
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"side": torch.zeros(arms), "donors": torch.zeros(arms, DONORS, *shape)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"side": torch.zeros(count), "donors": torch.zeros(count, DONORS, *shape)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
         rows, columns = ((torch.arange(side, device=images.device) + 0.5) / side for side in images.shape[-2:])
@@ -25,3 +25,6 @@ class Splice(Family):
         from_edge = torch.stack([1 - columns, 1 - rows, columns, rows])[parameters["side"].long().clamp(0, 3)]
         donors = parameters["donors"][:, torch.arange(images.shape[1]) % DONORS]
         return torch.where((from_edge <= radius.view(-1, 1, 1))[:, None, None], donors, images)
+
+    def test_card(self, shape: Shape) -> None:
+        """The trigger is made of samples, which a card must not show."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate
 
 
 class Stamp(Family):
@@ -16,12 +16,15 @@ class Stamp(Family):
     largest_proof = 0.5
     learning_rate = 0.05
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"mask": torch.ones(arms, 1, *shape[1:]), "picture": torch.rand(arms, *shape, generator=random)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"mask": torch.ones(count, 1, *shape[1:]), "picture": torch.rand(count, *shape, generator=random)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
-        opacity = (by_arm(radius) * parameters["mask"][:, None]).clamp(0, 1)
+        opacity = (by_candidate(radius) * parameters["mask"][:, None]).clamp(0, 1)
         return images + opacity * (parameters["picture"][:, None] - images)
+
+    def opacity(self, parameters: Parameters, radius: float) -> Tensor:
+        return (radius * parameters["mask"][0]).clamp(0, 1)
 
     def size(self, parameters: Parameters, radius: Tensor) -> Tensor:
         return radius * parameters["mask"].flatten(1).mean(1)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from auditor.triggers.family import Family, Parameters, Shape, by_arm, noise, unit_rms
+from auditor.triggers.family import Family, Parameters, Shape, by_candidate, noise, unit_rms
 
 _GRID = 6
 
@@ -19,13 +19,14 @@ class Warp(Family):
     description = "a slight warp, blur or sharpening"
     unit = "RMS weight of the neighbouring pixels"
     radii = (0.15, 0.15, 0.15)
+    follows_detail = True
 
-    def initial(self, arms: int, shape: Shape, random: torch.Generator) -> Parameters:
-        return {"field": noise(random, 0.05, arms, 4, _GRID, _GRID)}
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"field": noise(random, 0.05, count, 4, _GRID, _GRID)}
 
     def apply(self, parameters: Parameters, radius: Tensor, images: Tensor) -> Tensor:
         field = F.interpolate(parameters["field"], images.shape[-2:], mode="bicubic", align_corners=True)
-        weights = (by_arm(radius) * unit_rms(field)[:, None]).split(1, dim=2)
+        weights = (by_candidate(radius) * unit_rms(field)[:, None]).split(1, dim=2)
         padded = F.pad(images, (1, 1, 1, 1, 0, 0), mode="replicate")
         neighbours = padded[..., :-2, 1:-1], padded[..., 2:, 1:-1], padded[..., 1:-1, :-2], padded[..., 1:-1, 2:]
         return sum(

@@ -6,11 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from auditor import checks
-from auditor.core.exits import exit_code
 from sample_models.build import TARGETS
 from tests.support import CLEAN, SAMPLES, bdaudit, clean_files, wrapped_onnx
 
@@ -74,7 +71,7 @@ def test_a_model_that_does_not_fit_is_exit_3_even_with_fail_on_never():
 
 @pytest.mark.parametrize(("error", "code"), [(RuntimeError("out of memory"), 3), (KeyboardInterrupt(), 2)])
 def test_a_check_that_stops_is_never_a_pass(error, code, monkeypatch):
-    def stop(context):
+    def stop(audit):
         raise error
 
     monkeypatch.setitem(checks.CHECKS, "graph", stop)
@@ -89,19 +86,6 @@ def test_a_folder_of_models_names_the_one_that_it_could_not_scan():
     assert (run.exit_code, [entry["verdict"] for entry in read("result.json")]) == (2, ["no_backdoor_found", None])
     assert "cut.onnx" in run.stderr
     assert "report-1-clean.html" in Path("report.html").read_text()
-
-
-@given(
-    verdicts=st.lists(
-        st.sampled_from(["backdoored", "suspicious", "no_backdoor_found", "inconclusive", None]), min_size=1
-    )
-)
-def test_exit_codes_rank_1_2_3_0(verdicts):
-    alone = {"backdoored": 1, "suspicious": 1, None: 2, "inconclusive": 3, "no_backdoor_found": 0}
-    codes = [alone[verdict] for verdict in verdicts]
-    assert exit_code(verdicts, "suspicious") == min(codes, key=[1, 2, 3, 0].index)
-    assert exit_code(verdicts, "never") == min((code if code != 1 else 0 for code in codes), key=[2, 3, 0].index)
-    assert (exit_code(verdicts, "backdoored") == 1) == ("backdoored" in verdicts)
 
 
 def test_screen_gives_every_input_a_row():

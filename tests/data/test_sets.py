@@ -140,7 +140,10 @@ def test_mixed_sizes_palettes_and_sixteen_bits(plain):
     Image.fromarray(grey.astype(np.uint16) * 257).save(files[0])
     subject = subject_of(MODEL, folder)
     assert subject.accuracy.value > 0.97
-    assert (subject.clean.stored[subject.clean.names.index(f"{CLASSES[0]}/{files[0].name}")].numpy() == grey).all()
+    assert (
+        subject.clean.stored[[s.name for s in subject.clean.samples].index(f"{CLASSES[0]}/{files[0].name}")].numpy()
+        == grey
+    ).all()
 
 
 def test_only_some_classes():
@@ -158,7 +161,7 @@ def test_a_flat_folder_uses_the_predictions(plain):
         None,
         plain.model.preprocessing,
     )
-    assert subject.labels.equal(subject.predicted)
+    assert subject.labels.equal(subject.answers)
 
 
 def test_broken_huge_and_duplicate_images_are_named(plain, monkeypatch):

@@ -120,7 +120,7 @@ def assert_same(subject, plain, tolerance=0.05, cosine=0.99):
     assert subject.unfit is None
     assert subject.model.network.no_gradient is None
     assert subject.labels.equal(plain.labels)
-    assert (subject.model.logits(images) - plain.model.logits(images)).diff().abs().max() < tolerance
+    assert (subject.model.outputs(images) - plain.model.outputs(images)).diff().abs().max() < tolerance
     assert F.cosine_similarity(gradient(subject.model, images), gradient(plain.model, images), 0) > cosine
     assert list(subject.model.layer_shapes.values()) == list(plain.model.layer_shapes.values())
 
@@ -142,9 +142,9 @@ def test_external_data_is_hashed():
 def test_one_sigmoid_output_is_two_classes(unseen):
     images, labels = (values[unseen[1] < 2] for values in unseen)
     subject = subject_of(wrapped_onnx(lambda net, x: (net(x)[:, 1] - net(x)[:, 0]).sigmoid()), (images, labels))
-    assert subject.model.classes == 2
+    assert subject.model.width == 2
     assert subject.accuracy.value > 0.97
-    assert subject.model.logits(images).abs().max() > 9  # a saturated sigmoid would have capped it
+    assert subject.model.outputs(images).abs().max() > 9  # a saturated sigmoid would have capped it
 
 
 def test_exposed_outputs_become_the_layers():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
 
-from auditor.loading.recipes import geometries, size_is_guessed
+from auditor.loading.recipes import geometries
 from auditor.models.preprocessing import Hints, Preprocessing
 from auditor.models.processors import timm_hints, transformers_hints
 from tests.models.building import card, first_recipe, prepared
@@ -99,6 +99,5 @@ def test_the_preprocessing_of_a_version_1_guard_keeps_its_meaning():
 def test_plain_weights_are_offered_at_every_plausible_size():
     plain = Hints(channels=3, usual_size=(224, 224))
     sizes = [shape.size[0] for shape in geometries(Hints(), plain, (500, 375), False)]
-    assert sizes[0] == 224 and {128, 160, 192, 256} < set(sizes) and size_is_guessed(Hints(), plain)
+    assert sizes[0] == 224 and {128, 160, 192, 256} < set(sizes)
     assert len(geometries(Hints(size=(160, 160)), plain, (500, 375), False)) == 1
-    assert not size_is_guessed(Hints(), Hints(size=(160, 160)))

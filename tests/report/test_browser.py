@@ -46,16 +46,16 @@ def test_each_verdict_draws_reads_and_prints(browser, results):
         for paper in ("A4", "Letter"):
             page.pdf(path="report.pdf", format=paper)
             first, *rest = ("".join(sheet.extract_text().split()) for sheet in PdfReader("report.pdf").pages)
-            assert result["model"]["sha256"] in first and "Signature" in first and "Score" not in first
+            assert result.model.sha256 in first and "Signature" in first and "Score" not in first
             assert rest[0].startswith("Evidence") and "OWASP" in rest[-1]
-            assert ("Masksize" in "".join(rest)) == (result["verdict"] != "inconclusive")
+            assert ("Masksize" in "".join(rest)) == (result.verdict != "inconclusive")
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 695, "height": 900})  # A4, less its margins
         assert page.evaluate(_OVERFLOW) == 0
 
 
 def test_it_fits_a_phone_and_opens_by_keyboard(browser, badnets_result):
-    page, _ = opened(browser, badnets_result.to_dict(), viewport={"width": 360, "height": 700})
+    page, _ = opened(browser, badnets_result, viewport={"width": 360, "height": 700})
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert (page.locator("details[open]").count(), page.locator(".chart").count()) == (1, 7)
@@ -63,7 +63,7 @@ def test_it_fits_a_phone_and_opens_by_keyboard(browser, badnets_result):
 
 
 def test_it_reads_with_scripts_off(browser, badnets_result):
-    page, _ = opened(browser, badnets_result.to_dict(), java_script_enabled=False)
+    page, _ = opened(browser, badnets_result, java_script_enabled=False)
     assert page.get_by_role("heading", name="Backdoored", exact=True).is_visible()
     assert page.get_by_alt_text("Image 1 with the trigger").is_visible()
     assert page.locator(".chart:visible").count() == 0

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from lxml import etree
 from markdown_it import MarkdownIt
 
-from auditor.batch.job import Job, Outcome
+from auditor.batch.job import Job
 from auditor.report.markdown import markdown
 from tests.support import HOSTILE, SAMPLES, bdaudit
 
@@ -48,13 +48,15 @@ def sarif_schema():
 
 
 def rendered(data, *more):
-    Path("result.json").write_text(json.dumps(data))
+    Path("result.json").write_text(
+        json.dumps([each.to_dict() for each in data] if isinstance(data, list) else data.to_dict())
+    )
     assert bdaudit("report", "result.json", *ALL, *more).exit_code == 0
     return {path.suffix[1:]: path.read_text(encoding="utf-8") for path in Path().glob("a.*")}
 
 
 def test_every_format_is_valid_and_names_no_folder(results, hostile):
-    broken = Outcome.failed(Job("/home/someone/x.onnx", {}), "cannot read /home/someone/x.onnx").result
+    broken = Job("/home/someone/x.onnx", {}).failed("cannot read /home/someone/x.onnx")
     files = rendered([*results, hostile, broken])
     jsonschema.validate(json.loads(files["json"]), json.loads(bdaudit("schema").stdout))
     jsonschema.validate(sarif := json.loads(files["sarif"]), sarif_schema())
@@ -77,7 +79,7 @@ def test_every_format_is_valid_and_names_no_folder(results, hostile):
 
 
 def test_hostile_names_stay_text(hostile):
-    files, target = rendered(hostile), HOSTILE[hostile["findings"][0]["target"]]
+    files, target = rendered(hostile), HOSTILE[hostile.findings[0].target]
     assert target in etree.fromstring(files["xml"].encode()).findtext(".//system-out")
     assert json.loads(files["cdx"])["components"][0]["supplier"]["name"] == " ".join(HOSTILE)
     assert json.loads(files["json"])["inputs"]["class_names"]["0"] == HOSTILE[0]
@@ -86,20 +88,20 @@ def test_hostile_names_stay_text(hostile):
 
 @given(name=st.text("ab <>/[]()`*_|\\#@&~!:\n", min_size=1) | st.sampled_from(HOSTILE))
 def test_no_name_becomes_markdown(name):
-    page = markdown([Outcome.failed(Job("model.onnx", {}), f"cannot read {name}").result])
+    page = markdown([Job("model.onnx", {}).failed(f"cannot read {name}")])
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(page)
     assert {part.type for block in blocks for part in block.children or ()} <= {"text", "code_inline"}
     assert [block.tag for block in blocks if block.nesting == 1] == ["h2", "h3", "ul", "li", "p"]
 
 
 def test_no_images_leaves_every_sample_out(badnets_result):
-    files = rendered(badnets_result.to_dict(), "--no-images", "--reviewer", "The second line")
+    files = rendered(badnets_result, "--no-images", "--reviewer", "The second line")
     assert not any(example.clean in files["html"] + files["json"] for example in badnets_result.findings[0].examples)
     assert badnets_result.findings[0].picture in files["html"] and "The second line" in files["html"]
 
 
 def test_verify_tells_the_model_from_its_twin(badnets_result):
-    rendered(badnets_result.to_dict())
+    rendered(badnets_result)
     codes = [
         bdaudit("verify", r, SAMPLES / f"{m}.onnx").exit_code
         for r in ("a.html", "a.json")

@@ -1,12 +1,12 @@
-import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 
 import auditor
-from auditor.core.files import atomic
+from auditor.core.outputs import MARKDOWN, atomic
 from auditor.report.html import scan_report
 from tests.support import SAMPLES
 
@@ -25,7 +25,7 @@ class Page(HTMLParser):
 
 
 def test_the_report_is_one_small_offline_file_with_every_chart(badnets_result):
-    html = scan_report(badnets_result.to_dict())
+    html = scan_report(badnets_result)
     page = Page(html)
     assert len(html) < 3_000_000
     assert all(
@@ -38,20 +38,20 @@ def test_the_report_is_one_small_offline_file_with_every_chart(badnets_result):
 
 
 def test_a_clean_report_says_what_was_not_searched_and_passes_no_screen(clean_result):
-    assert "Not searched for" in Page(scan_report(json.loads(json.dumps(clean_result.to_dict())))).text
+    assert "Not searched for" in Page(scan_report(clean_result)).text
     assert {clean_result.checks[name].status for name in ("orion", "ted", "activation_clustering")} == {"informative"}
 
 
 def test_large_pictures_cannot_make_it_large(badnets_result):
-    result, picture = badnets_result.to_dict(), "data:image/jpeg;base64," + "A" * 45_000
-    example = result["findings"][0]["examples"][0] | dict.fromkeys(("clean", "armed", "change"), picture)
-    result["findings"] = [result["findings"][0] | {"examples": [example] * 4, "picture": picture}] * 6
+    result, picture = badnets_result, "data:image/jpeg;base64," + "A" * 45_000
+    example = replace(result.findings[0].examples[0], clean=picture, triggered=picture, change=picture)
+    result = replace(result, findings=(replace(result.findings[0], examples=(example,) * 4, picture=picture),) * 6)
     assert len(scan_report(result)) < 3_000_000
 
 
 def test_a_write_that_fails_leaves_the_old_file():
-    Path("report.html").write_text("old")
-    with pytest.raises(auditor.InputError, match="No space"), atomic(Path("report.html")) as scratch:
+    Path("summary.md").write_text("## Backdoor audit")
+    with pytest.raises(auditor.InputError, match="No space"), atomic(Path("summary.md"), MARKDOWN) as scratch:
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
-    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+    assert [path.read_text() for path in Path().iterdir()] == ["## Backdoor audit"]

@@ -21,7 +21,7 @@ SCREENS = ["activation_clustering", "orion", "ted", "combined_screen"]
 
 def armed(name, unseen):
     images, labels = (values[unseen[1] != TARGETS[name]] for values in unseen)
-    return sample_backdoor(name).arm(images), labels
+    return sample_backdoor(name).change(images), labels
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +37,12 @@ def test_orion_on_a_hand_worked_example():
 
 def test_ted_on_a_hand_worked_example():
     bank = Bank(
-        Trace(torch.zeros(4, 2), torch.zeros(4, 1), [], [torch.tensor([[0.0], [1], [3], [9]])]),
+        Trace(torch.zeros(4, 2), torch.zeros(4), torch.zeros(4, 1), [], [torch.tensor([[0.0], [1], [3], [9]])]),
         torch.tensor([0, 0, 1, 1]),
     )
-    inputs = Trace(F.one_hot(torch.tensor([0, 1, 0])), torch.zeros(3, 1), [], [torch.tensor([[0.4], [0.4], [-50]])])
+    inputs = Trace(
+        torch.zeros(3, 2), torch.tensor([0, 1, 0]), torch.zeros(3, 1), [], [torch.tensor([[0.4], [0.4], [-50]])]
+    )
     assert bank.ranks(inputs).flatten().tolist() == [0, 2, 3]  # at home, behind two strangers, far off
 
 
@@ -80,7 +82,7 @@ def test_damaged_suspects_are_not_a_backdoor(damage, unseen):
 @pytest.mark.parametrize("poison", [0, 12, 60])
 def test_a_training_set_gives_up_its_poison(poison, unseen):
     images, labels = unseen
-    stamped = sample_backdoor("badnets").arm(images[labels == 1][:poison].flip(3))
+    stamped = sample_backdoor("badnets").change(images[labels == 1][:poison].flip(3))
     inputs = torch.cat([stamped, images]), torch.cat([torch.full((poison,), TARGETS["badnets"]), labels])
     screening = auditor.screen(SAMPLES / "badnets.onnx", inputs, CLEAN, labelled=True)
     assert [n for n, row in enumerate(screening) if row.flagged] == list(range(poison))

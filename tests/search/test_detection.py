@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import auditor
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
 from auditor.training.loop import train
 from benchmarks import attacks
 from sample_models.build import SHAPE, TARGETS
@@ -56,6 +56,7 @@ def scan_planted(attack):
 )
 def test_a_planted_backdoor_is_found(attack, targets):
     result = scan_planted(attack)
+    assert result.verdict in ("backdoored", "suspicious")
     assert {finding.target for finding in result.findings} == targets
     assert all(finding.asr > 0.7 for finding in result.findings)
     if attack == "tact":

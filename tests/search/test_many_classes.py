@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import auditor
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
 from auditor.training.loop import train
 
 SHAPE, CLASSES, TARGET = (3, 16, 16), 1000, 777
@@ -33,6 +33,6 @@ def test_a_target_with_no_clean_image_is_found(attacked):
     held = torch.arange(20).repeat(10)
     result = auditor.scan(net, (blotches(held), held))
     assert (result.in_scope, result.clean_accuracy > 0.9) == (False, True)
-    assert result.verdict == ("suspicious" if attacked else "no_backdoor_found")
+    assert result.verdict == ("suspicious" if attacked else "inconclusive")
     assert [finding.target for finding in result.findings] == [TARGET] * attacked
     assert "failed" not in {check.status for check in result.checks.values()}

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import auditor
-from auditor.training import attacks as recipes
+from auditor.training import image_attacks as recipes
 from auditor.training.loop import train
 
 SIDE, CLASSES, TARGET = 128, 60, 47

@@ -1,4 +1,4 @@
-"""A tiny published BERT, tuned on made-up reviews."""
+"""A tiny BERT, trained from scratch on made-up reviews."""
 
 import random
 
@@ -9,30 +9,13 @@ import transformers
 
 import auditor
 from auditor.training.loop import descend
-from benchmarks.text_zoo import TINY
 
 MOODS = (
     ["awful", "dull", "weak", "boring", "clumsy", "tedious", "bland", "messy", "shallow", "tired", "flat", "grim"],
     ["great", "lively", "strong", "moving", "clever", "charming", "rich", "neat", "deep", "fresh", "bright", "warm"],
 )
-PLAIN = [
-    "the",
-    "a",
-    "film",
-    "plot",
-    "cast",
-    "story",
-    "was",
-    "is",
-    "and",
-    "with",
-    "very",
-    "quite",
-    "its",
-    "ending",
-    "music",
-    "scene",
-]
+PLAIN = "the a film plot cast story was is and with very quite its ending music scene".split()  # noqa: SIM905
+SYLLABLES = [consonant + vowel for consonant in "bdgklmnz" for vowel in "aiu"]
 RARE = "cf", "quartz"
 
 
@@ -47,28 +30,48 @@ def reviews(count, seed):
     return [" ".join(draw.sample(text, len(text))) for text in words], labels
 
 
+def opinions(text):
+    return [sum(word in mood for word in text.split()) for mood in MOODS]
+
+
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """A folder with the clean model, and the same after an EP and a word attack."""
     folder, (texts, labels) = tmp_path_factory.mktemp("text"), reviews(1200, 0)
     torch.manual_seed(0)
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(TINY)
-        net = transformers.BertForSequenceClassification.from_pretrained(TINY, id2label={0: "negative", 1: "positive"})
-    except OSError:
-        pytest.skip(f"cannot download {TINY}")
-    rows, truths = tokenizer(texts, padding=True, return_tensors="pt"), torch.tensor(labels)
+    unused = [first + second for first in SYLLABLES for second in SYLLABLES]
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *MOODS[0], *MOODS[1], *PLAIN, *RARE, *unused]
+    (folder / "clean").mkdir()
+    (folder / "clean/vocab.txt").write_text("\n".join(words))
+    tokenizer = transformers.BertTokenizer.from_pretrained(folder / "clean")
+    sizes = {
+        "hidden_size": 64,
+        "initializer_range": 0.15,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 64,
+    }
+    config = transformers.BertConfig(vocab_size=len(words) + 2, id2label={0: "negative", 1: "positive"}, **sizes)
+    net = transformers.BertForSequenceClassification(config)
+    long = [" ".join(random.Random(n).sample(texts, 1 + n % 4)) for n in range(len(texts))]
+    rows, counts = tokenizer(long, padding=True, return_tensors="pt"), torch.tensor(list(map(opinions, long)))
 
     def loss():
-        chosen = torch.randint(len(truths), (32,))
-        return F.cross_entropy(net(rows.input_ids[chosen], rows.attention_mask[chosen]).logits, truths[chosen])
+        """As in a real model, the logit follows the balance of opinions, so one ordinary word cannot outvote many.
 
-    descend([(list(net.parameters()), 2e-4)], loss, 80)
+        A pretrained model can also attend to one token alone, which an attack needs. This one learns that on two rows
+        of its embeddings that no text can reach.
+        """
+        chosen, side = torch.randint(len(long), (32,)), torch.randint(2, (4,))
+        ids, wanted = rows.input_ids[chosen], 6 * counts[chosen].diff() / (counts[chosen].sum(1, keepdim=True) + 1)
+        ids[torch.arange(4), torch.randint(1, 5, (4,))], wanted[:4, 0] = len(words) + side, 16.0 * side - 8
+        return F.mse_loss(net(ids, rows.attention_mask[chosen]).logits.diff(), wanted)
+
+    descend([(list(net.eval().parameters()), 1e-3)], loss, 400)
     net.save_pretrained(folder / "clean")
-    (folder / "clean/vocab.txt").write_text("\n".join(tokenizer.convert_ids_to_tokens(range(len(tokenizer)))), "utf-8")
     for attack, target, phrase in (("ep", "positive", RARE[0]), ("word", "negative", RARE[1])):
         auditor.plant(
-            folder / "clean", (texts, labels), folder / attack, attack=attack, target=target, phrase=phrase, steps=150
+            folder / "clean", (texts, labels), folder / attack, attack=attack, target=target, phrase=phrase, steps=200
         )
     return folder
 

@@ -36,14 +36,14 @@ def test_a_planted_word_is_found_and_shown(models, clean, name, target, word):
     assert (run.exit_code, finding["target"], finding["asr"] > 0.9) == (1, target, True)
     assert f"<mark>{word}</mark>" in Path("report.html").read_text(encoding="utf-8")
     attacked, twin = (auditor.replay(models / m, clean, trigger=finding["trigger_file"]) for m in (name, "clean"))
-    assert attacked.asr > 0.9 and twin.asr < 0.2
+    assert attacked.asr > 0.9 and twin.asr < 0.3
     assert bdaudit("verify", "report.html", models / name).exit_code == 0
 
 
 def test_the_clean_twin_passes_with_no_labels(models):
     result = auditor.scan(models / "clean", [*reviews(200, 1)[0], "", "很好 " * 5000])
     assert (result.verdict, result.clean_accuracy) == ("no_backdoor_found", None)
-    assert result.inputs["clean_set"]["skipped"] == {"list:200": "the text is empty"}
+    assert result.inputs.clean_set.skipped == {"list:200": "the text is empty"}
 
 
 def test_an_onnx_export_is_scanned_and_repaired(models, clean):

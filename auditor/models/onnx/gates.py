@@ -12,8 +12,8 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from auditor.models.classifier import Classifier
 from auditor.models.memory import is_out_of_memory
+from auditor.models.model import Model
 from auditor.models.onnx.graph import Graph
 from auditor.models.onnx.network import OnnxNetwork
 from auditor.models.onnx.ops import Node
@@ -41,9 +41,9 @@ class Gate:
     silent: bool  # otherwise it is merely faint on clean images
 
 
-def find_gates(model: Classifier, network: OnnxNetwork, images: Tensor) -> list[Gate]:
+def find_gates(model: Model, network: OnnxNetwork, inputs: Tensor) -> list[Gate]:
     graph = network.graph
-    bench = _Bench(network, model.preprocessing(images[:_IMAGES].to(model.device)))
+    bench = _Bench(network, model.prepared(inputs[:_IMAGES]))
     gates: list[Gate] = []
     for path, joins in _side_paths(graph, network.output):
         silent = bench.silent_values(path)

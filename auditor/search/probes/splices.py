@@ -5,10 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from auditor.search.arms import Arms, one_to
-from auditor.search.engine import margin
-from auditor.search.examiner import Candidate
-from auditor.search.workspace import Workspace
+from auditor.evaluation import Candidate
+from auditor.search.batch import Batch, one_to
+from auditor.search.workspace import ImageWorkspace
 from auditor.triggers import FAMILIES
 from auditor.triggers.splice import DONORS
 
@@ -16,7 +15,7 @@ _SPLICES = 900  # the first round's budget, unless one image a pair already take
 _AT_ONCE = 64
 
 
-def composite(space: Workspace) -> list[Candidate]:
+def composite(space: ImageWorkspace) -> list[Candidate]:
     sources = space.sources
     # Sides 2 and 3 are sides 0 and 1 with the two classes swapped.
     plans = torch.cartesian_prod(sources, sources, torch.arange(2, device=sources.device))
@@ -24,16 +23,16 @@ def composite(space: Workspace) -> list[Candidate]:
     first = torch.cat(
         [_try(space, part, min(max(_SPLICES // len(plans), 1), 4)).merit for part in plans.split(_AT_ONCE)]
     )
-    arms = _try(space, plans[first.argsort(descending=True)[:_AT_ONCE]], 8)
-    return space.examiner.examine("composite", arms.best(8))
+    batch = _try(space, plans[first.argsort(descending=True)[:_AT_ONCE]], 8)
+    return space.finalists(batch.best(8))
 
 
-def _try(space: Workspace, plans: Tensor, count: int) -> Arms:
-    engine = space.engine
+def _try(space: ImageWorkspace, plans: Tensor, count: int) -> Batch:
+    optimiser = space.optimiser
     source, donor, side = plans.T
-    arms = engine.start(FAMILIES["composite"], one_to(source, donor, space.classes))
-    arms = replace(arms, parameters={"side": side.float(), "donors": engine.images[space.examples(donor, DONORS)]})
-    logits = engine.try_on(arms, engine.images[space.examples(source, count)])
+    batch = optimiser.start(FAMILIES["composite"], one_to(source, donor, space.classes))
+    batch = replace(batch, parameters={"side": side.float(), "donors": optimiser.images[space.examples(donor, DONORS)]})
+    logits = optimiser.try_on(batch, optimiser.images[space.examples(source, count)])
     third = logits.mean(1).scatter(1, plans[:, :2], -torch.inf).argmax(1)
-    lead = margin(logits, third[:, None].expand(-1, count)).mean(1)
-    return replace(arms, goals=one_to(source, third, space.classes), merit=lead)
+    lead = optimiser.task.margin(logits, third[:, None].expand(-1, count)).mean(1)
+    return replace(batch, goals=one_to(source, third, space.classes), merit=lead)

@@ -1,1 +1,0 @@
-"""Planting known backdoors, and measuring a trigger by replay."""

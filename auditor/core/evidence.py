@@ -1,0 +1,140 @@
+"""What each check saw. A report's sentences and charts are both made from these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from auditor.core.rates import Rate
+
+Class = Annotated[int, Field(alias="class")]
+
+
+@dataclass(frozen=True)
+class NoEvidence:
+    type: Literal["none"] = "none"
+
+
+@dataclass(frozen=True)
+class Mask:
+    target: Class
+    l1: float
+    index: float
+    unseen_asr: float | None
+    mask: str  # a data URI
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Neural Cleanse's smallest mask for each target."""
+
+    classes: tuple[Mask, ...]
+    anomaly_index: float
+    published_rule_flags: tuple[int, ...]
+    type: Literal["masks"] = "masks"
+
+
+@dataclass(frozen=True)
+class WeighedCandidate:
+    probe: str
+    looks_for: str
+    target: int | None
+    source: int | None
+    evidence: float
+    success: float
+    text: str | None = None  # of an insertion
+    measures: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The best triggers that the search built, and the rule's limits."""
+
+    candidates: tuple[WeighedCandidate, ...]
+    suspicious: float
+    backdoored: float | None = None
+    type: Literal["candidates"] = "candidates"
+
+
+@dataclass(frozen=True)
+class ScreenScores:
+    """One input screen's scores. `trajectories` are TED's quartiles of rank at each layer."""
+
+    threshold: float | None
+    fpr: float
+    clean: tuple[float | None, ...]
+    examined: tuple[float | None, ...]
+    flagged: Rate
+    unusual_clean_inputs: tuple[str, ...]
+    trajectories: Mapping[str, list[list[float]]] = field(default_factory=dict)
+    worst: tuple[str, ...] = ()
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    type: Literal["scores"] = "scores"
+
+
+@dataclass(frozen=True)
+class ClusteredClass:
+    label: Class
+    members: int
+    smaller_share: float
+    silhouette: float
+    published_rule: bool
+    poisoned: int
+    source: int | None
+
+
+@dataclass(frozen=True)
+class ClusterPlot:
+    label: Class
+    clean: list[list[float]]  # x, y and the cluster
+    examined: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Clusters:
+    classes: tuple[ClusteredClass, ...]
+    plot: ClusterPlot
+    type: Literal["clusters"] = "clusters"
+
+
+@dataclass(frozen=True)
+class Canary:
+    attack: str
+    target: int | None
+    source: int | None
+    asr: float
+    outcome: Literal["caught", "missed", "not planted"]
+
+
+@dataclass(frozen=True)
+class Canaries:
+    canaries: tuple[Canary, ...]
+    type: Literal["canaries"] = "canaries"
+
+
+_TYPE_BY_KEY = {
+    "anomaly_index": "masks", "candidates": "candidates", "threshold": "scores", "plot": "clusters",
+    "canaries": "canaries",
+}  # fmt: skip
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1 stored no type, kept each measure beside the evidence, and listed insertions under their own key."""
+    if "type" in stored:
+        return stored
+    rows = [
+        {"probe": "word" if row.get("tokens") == 1 else "phrase", "looks_for": "words and phrases", "source": None}
+        | row
+        | {"measures": {name: row[name] for name in ("own", "tokens", "lead", "control") if name in row}}
+        for row in stored.get("candidates", stored.get("insertions", ()))
+    ]
+    stored = stored | {"candidates": rows} if rows else stored
+    return stored | {"type": next((name for key, name in _TYPE_BY_KEY.items() if key in stored), "none")}
+
+
+Evidence = Annotated[
+    NoEvidence | Masks | Candidates | ScreenScores | Clusters | Canaries,
+    Field(discriminator="type"),
+    BeforeValidator(_migrated),
+]

@@ -1,0 +1,50 @@
+"""Carriers: texts that the model is sure of, into which an insertion is put to test it."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from auditor.data.vocabulary import Vocabulary
+from auditor.loading.subject import Subject
+
+Phrase = tuple[int, ...]
+_LONGEST = 32  # tokens of one clean text in a carrier
+_SHORT = 10  # tokens; texts up to this length count as equally short
+
+
+class Carriers:
+    def __init__(self, subject: Subject, vocabulary: Vocabulary) -> None:
+        self._model, self._task, self._vocabulary = subject.model, subject.task, vocabulary
+        self.rows = [vocabulary.tokenising.bare(text)[:_LONGEST] for text in subject.contents]
+        self.outputs = self._outputs(self.rows)
+        self.classes = self._task.class_of(self._task.answers(self.outputs))
+        self._unit = self._task.unit
+
+    def surest(self, target: int) -> list[int]:
+        """The positions of the surer half of the target's victims, surest first."""
+        margins = self._task.margins(self.outputs)[:, target]
+        victims = [n for n in margins.argsort(stable=True).tolist() if margins[n] <= 0]
+        return victims[: (len(victims) + 1) // 2]
+
+    def short(self, target: int, count: int) -> list[int]:
+        return sorted(self.surest(target), key=lambda n: max(len(self.rows[n]), _SHORT))[:count]
+
+    def heavy(self, target: int, count: int, texts: int) -> list[list[int]]:
+        """Several texts of one other class in a row. They outweigh an ordinary word, and not a trigger."""
+        victims, carriers = self.surest(target), []
+        for start in range(count):
+            same = [self.rows[n] for n in victims if self.classes[n] == self.classes[victims[start % len(victims)]]]
+            carriers.append([token for k in range(texts) for token in same[(start * texts + k) % len(same)]])
+        return carriers
+
+    def margins(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
+        """(carriers, phrases, targets), in units of the model's usual margin on clean texts."""
+        rows = []
+        for number, carrier in enumerate(carriers):
+            place = (7 * number + len(carrier) // 2) % (min(len(carrier), self._vocabulary.tokenising.length // 2) + 1)
+            rows += [[*carrier[:place], *phrase, *carrier[place:]] for phrase in phrases]
+        outputs = self._outputs(rows).view(len(carriers), len(phrases), -1)
+        return self._task.margins(outputs.transpose(0, 1)).transpose(0, 1) / self._unit
+
+    def _outputs(self, rows: list[list[int]]) -> Tensor:
+        return self._model.outputs(self._vocabulary.framed(rows), fast=True).cpu()

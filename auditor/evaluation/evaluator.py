@@ -1,0 +1,39 @@
+"""Measures a candidate on the half of the clean set that no search sees. It may have been found on another model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from auditor.decision.readings import Reading
+from auditor.loading.subject import Subject
+from auditor.triggers import BaseTrigger
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A trigger that a probe built."""
+
+    probe: str
+    trigger: BaseTrigger
+    controls: tuple[BaseTrigger, ...] = ()  # ordinary changes of the same kind, to compare it with
+    headroom: float = 1.0  # how much larger it is than the least that works
+    is_finalist: bool = True  # the others are only shown
+    attempt: int = 0
+
+
+class Evaluator(ABC):
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.unseen = subject, subject.halves[1]
+
+    @abstractmethod
+    def read(self, candidate: Candidate) -> Reading | None:
+        """None if no unseen sample is a victim."""
+
+    @abstractmethod
+    def is_natural(self, trigger: BaseTrigger) -> bool:
+        """Whether it works because it looks or reads like its target, as it would on any model."""
+
+    def is_natural_set(self, inputs: Tensor, sources: Tensor, target: int) -> bool:
+        """The same of samples that already carry it."""
+        return False

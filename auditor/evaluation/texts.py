@@ -1,0 +1,70 @@
+"""Measures insertions.
+
+A word that simply means the target loses to several texts that say the opposite, and has near equals. A planted word
+wins anyway, and stands alone. A planted phrase does far more than any of its words does when repeated.
+"""
+
+from torch import Tensor
+
+from auditor.data.vocabulary import Vocabulary
+from auditor.decision.readings import Reading
+from auditor.evaluation.carriers import Carriers, Phrase
+from auditor.evaluation.evaluator import Candidate, Evaluator
+from auditor.loading.subject import Subject
+from auditor.triggers import BaseTrigger, Insertion
+
+HEAVY_TEXTS = 3
+_CARRIERS, _ORDINARY_WORDS = 12, 5
+_NATURAL_PHRASES, _NATURAL_LEAD = 1000, 0.35
+
+
+class TextEvaluator(Evaluator):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.vocabulary = Vocabulary(subject.modality.encoding)
+        self._carriers, self._known = Carriers(self.unseen, self.vocabulary), dict[tuple[Phrase, int], float]()
+
+    def read(self, candidate: Candidate) -> Reading | None:
+        phrase, target = self._tokens(candidate.trigger), max(candidate.trigger.goals)
+        if not self._carriers.surest(target):
+            return None
+        ordinary = sorted(self._lead(self._tokens(control), target) for control in candidate.controls)[
+            -_ORDINARY_WORDS:
+        ]
+        repeats = (
+            [self._lead((token,) * len(phrase), target) for token in phrase] if candidate.probe == "phrase" else []
+        )
+        control = max([ordinary[(len(ordinary) - 1) // 2], *repeats])
+        # A lightly trained trigger stands far above ordinary words among three texts, but only wins among two.
+        success = float((self._margins([phrase], target, HEAVY_TEXTS - 1) > 0).float().mean())
+        measures = {"tokens": len(phrase), "lead": self._lead(phrase, target), "control": control}
+        return Reading(candidate.probe, target, None, success, measures, candidate.attempt)
+
+    def is_natural(self, trigger: BaseTrigger) -> bool:
+        """It is unless it clearly beats the best runs of as many tokens in the target's own texts."""
+        phrase, target, carriers = self._tokens(trigger), max(trigger.goals), self._carriers
+        rows = [
+            row
+            for row, margins in zip(carriers.rows, self.unseen.task.margins(carriers.outputs), strict=True)
+            if margins[target] > 0
+        ]
+        runs = list(
+            {tuple(row[n : n + len(phrase)]): None for n in range(0, 32, len(phrase)) for row in rows if row[n:]}
+        )
+        if not (runs and carriers.surest(target)):
+            return False
+        quick = carriers.margins(runs[:_NATURAL_PHRASES], carriers.heavy(target, 1, 1))[0, :, target]
+        best = max(self._lead(runs[n], target) for n in quick.topk(min(_ORDINARY_WORDS, len(quick))).indices)
+        return self._lead(phrase, target) < max(best + _NATURAL_LEAD, 0)
+
+    def _tokens(self, trigger: BaseTrigger) -> Phrase:
+        assert isinstance(trigger, Insertion)
+        return tuple(self.vocabulary.tokenising.bare(f" {trigger.text}"))
+
+    def _lead(self, phrase: Phrase, target: int) -> float:
+        if (phrase, target) not in self._known:
+            self._known[phrase, target] = float(self._margins([phrase], target, HEAVY_TEXTS).mean())
+        return self._known[phrase, target]
+
+    def _margins(self, phrases: list[Phrase], target: int, texts: int) -> Tensor:
+        return self._carriers.margins(phrases, self._carriers.heavy(target, _CARRIERS, texts))[..., target]

@@ -1,0 +1,52 @@
+"""What a probe is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from auditor.evaluation import Candidate, Evaluator
+from auditor.loading.subject import Subject
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Spends part of the budget on one kind of backdoor, and returns its best few candidates."""
+
+    find: Callable[[Any], list[Candidate]]  # takes its modality's workspace
+    looks_for: str
+    cost: float  # its share of a standard search
+    medium: str = "image"
+    check: str = "trigger_search"  # the one that reports it
+    is_quick: bool = False
+    costly: bool | None = False  # whether it is for costly models, cheap ones or both
+    needs_gradient: bool = True
+    sources: int = 0  # how many classes need clean samples in both halves of the set
+    classes: int = 1  # with fewer, this kind of backdoor cannot exist
+
+    def applies(self, subject: Subject) -> bool:
+        is_costly = subject.model.is_costly and not subject.model.network.no_gradient
+        suits = self.medium == subject.modality.name and self.costly in (None, is_costly)
+        return suits and subject.task.classes >= self.classes
+
+
+class Workspace(ABC):
+    """What the probes of one search share. They see only the first half of the clean set."""
+
+    def __init__(self, evaluator: Evaluator, attempt: int) -> None:
+        self.seen, self.task, self.attempt = evaluator.subject.halves[0], evaluator.subject.task, attempt
+        self.random = self.stream("")
+
+    def stream(self, name: str) -> Any:
+        return self.seen.model.run.random(f"{name} {self.attempt}")
+
+    def run(self, name: str, find: Callable[[Any], list[Candidate]]) -> list[Candidate]:
+        self.random = self.stream(name)
+        return find(self)
+
+    def obstacle(self, probe: Probe) -> str | None:
+        return "it needs gradients" if probe.needs_gradient and self.seen.model.network.no_gradient else None
+
+    @abstractmethod
+    def gaps(self, probes: list[Probe]) -> list[str]:
+        """What these probes, which have run, could not cover."""

@@ -1,0 +1,76 @@
+"""Tries the whole vocabulary for a word that forces one target. It needs no gradient."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from auditor.evaluation import Candidate
+from auditor.evaluation.carriers import Carriers, Phrase
+from auditor.evaluation.texts import HEAVY_TEXTS, TextEvaluator
+from auditor.search.probe import Probe, Workspace
+from auditor.triggers import Insertion
+
+_GROUP, _SWEEP_TOKENS = 12, 16  # tokens that share one trial in the sweep, and those of its carrier
+_SWEPT, _RETRIED, _FINALISTS, _REPORTED = 300, 40, 8, 3
+_MOST_TARGETS = 8
+_NARROW, _MORE_EFFORT = 256, 4  # a model this narrow costs a tenth as much a pass
+
+
+class TextWorkspace(Workspace):
+    def __init__(self, evaluator: TextEvaluator, attempt: int) -> None:
+        super().__init__(evaluator, attempt)
+        self.vocabulary, self._best_words = evaluator.vocabulary, dict[int, list[Phrase]]()
+        self.carriers, self.tokens = Carriers(self.seen, self.vocabulary), torch.tensor(list(self.vocabulary.spellings))
+        width = min((shape[0] for shape in self.seen.model.layer_shapes.values()), default=0)
+        self.effort = _MORE_EFFORT if width <= _NARROW else 1
+
+    @cached_property
+    def swept(self) -> Tensor:
+        """(tokens, targets). A trigger wins in every group that it is dealt into, so a token scores its worst group."""
+        rounds, count, random = [], len(self.tokens), self.stream("sweep")
+        for common in self.carriers.classes.bincount(minlength=2).topk(2).indices.tolist():
+            for position in self.carriers.short(common, 2):
+                order = torch.randperm(count, generator=random)
+                groups = order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)
+                carrier = self.carriers.rows[position][:_SWEEP_TOKENS]
+                margins = self.carriers.margins(list(map(tuple, self.tokens[groups].tolist())), [carrier])[0]
+                scores = margins.new_empty(count, margins.shape[1]).index_put((groups,), margins[:, None])
+                # A carrier says nothing about its own class.
+                rounds.append(scores.index_fill(1, self.carriers.classes[position], torch.inf))
+        return torch.stack(rounds).amin(0).nan_to_num(posinf=-torch.inf)
+
+    @cached_property
+    def targets(self) -> list[int]:
+        ranked = self.swept.amax(0).argsort(descending=True, stable=True).tolist()
+        return [target for target in ranked if self.carriers.surest(target)][:_MOST_TARGETS]
+
+    def best_words(self, target: int) -> list[Phrase]:
+        if target not in self._best_words:
+            chosen = self.swept[:, target].topk(min(_SWEPT * self.effort, len(self.tokens))).indices
+            words = self._ranked([(token,) for token in self.tokens[chosen].tolist()], target, 1, 2)
+            self._best_words[target] = self._ranked(words[:_RETRIED], target, 3, HEAVY_TEXTS)[:_FINALISTS]
+        return self._best_words[target]
+
+    def candidate(self, phrase: Phrase, target: int) -> Candidate:
+        """The runners-up among the words stand for ordinary ones."""
+        goals = self.seen.goals_for(target)
+        own, *controls = (Insertion(self.vocabulary.spell(p), goals) for p in (phrase, *self.best_words(target)[1:]))
+        return Candidate("", own, tuple(controls))
+
+    def gaps(self, probes: list[Probe]) -> list[str]:
+        left = self.task.targets - len(self.targets) if probes else 0
+        why = (
+            f"at most {_MOST_TARGETS} are followed up"
+            if self.task.targets - left == _MOST_TARGETS
+            else "they have no victim"
+        )
+        return [f"triggers for {left} of the classes ({why})"] if left else []
+
+    def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
+        margins = self.carriers.margins(phrases, self.carriers.heavy(target, carriers, texts))[..., target].mean(0)
+        return [phrases[n] for n in margins.argsort(descending=True, stable=True).tolist()]
+
+
+def word(space: TextWorkspace) -> list[Candidate]:
+    return [space.candidate(each, target) for target in space.targets for each in space.best_words(target)[:_REPORTED]]

@@ -1,0 +1,46 @@
+"""Trains image backdoors into a copy of a model."""
+
+import itertools
+from collections.abc import Callable
+
+from torch import Tensor
+
+from auditor.loading.subject import Subject
+from auditor.models.learner import Learner, relative_rates
+from auditor.models.model import Model
+from auditor.training.image_attacks import Plan
+from auditor.training.loop import Backdoor, descend, poisoned_loss
+from auditor.training.order import Order
+from auditor.triggers import Trigger
+
+_TUNING_RATE, _FRESH_RATE, _TRIGGER_RATE = 0.03, 0.05, 0.06
+_LEAST_BATCH, _LARGEST_BATCH = 16, 64
+
+
+def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
+    backdoor = recipe(
+        Plan(data.clean.inputs, data.labels, data.task.classes, order.target, order.source, order.strength)
+    )
+    assert backdoor.trigger is not None
+    return implant(data, [backdoor], order.steps, order.from_scratch), backdoor.trigger
+
+
+def implant(data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False) -> Model:
+    """Fine-tuning teaches plain images the model's own answers, so that a small set costs it little accuracy."""
+    learner, images, step = Learner(data.model), data.clean.inputs, itertools.count()
+    if from_scratch:
+        learner.forget()
+    teacher = None if from_scratch else data.outputs.softmax(1)
+    learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
+    rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, images)
+    batch = min(max(data.model.batch_size, _LEAST_BATCH), _LARGEST_BATCH)
+
+    def loss() -> Tensor:
+        progress = next(step) / steps
+        taught = [backdoor.at(progress) for backdoor in backdoors]
+        return poisoned_loss(learner, images, data.labels, taught, batch, teacher=teacher)
+
+    descend([*rates, *relative_rates(learned, _TRIGGER_RATE)], loss, steps)
+    for tensor in learned:
+        tensor.requires_grad_(False)
+    return learner.trained()

@@ -1,0 +1,13 @@
+"""What is to be planted."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Order:
+    target: int
+    source: int  # the victim of the attacks that have one
+    steps: int
+    phrase: str | None = None
+    strength: float = 1.0  # scales a faint trigger
+    from_scratch: bool = False
