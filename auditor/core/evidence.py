@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from auditor.core.rates import Rate
+from auditor.core.records import Identity
 
 Class = Annotated[int, Field(alias="class")]
 
@@ -113,6 +114,46 @@ class Canaries:
     type: Literal["canaries"] = "canaries"
 
 
+@dataclass(frozen=True)
+class MovedLayer:
+    name: str
+    change: float  # the distance between its weights in the two models, as a share of their size
+
+
+@dataclass(frozen=True)
+class ComparedClass:
+    label: Class
+    accuracy: Rate
+    base_accuracy: Rate
+    disagreement: Rate
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """A trigger that the base obeys too."""
+
+    description: str
+    target: int | None
+    asr: Rate
+    base_asr: Rate
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What changed from the base. A base that is only a backbone has no answers to compare."""
+
+    base: Identity
+    relation: Literal["same function", "fine-tune", "unrelated"]
+    is_backbone: bool
+    layers: tuple[MovedLayer, ...]
+    disagreement: Rate
+    classes: tuple[ComparedClass, ...]
+    new_operators: tuple[str, ...]
+    contradicted_claim: str | None = None  # the base that the supplier names, if the weights say otherwise
+    inherited: tuple[Inherited, ...] = ()
+    type: Literal["comparison"] = "comparison"
+
+
 _TYPE_BY_KEY = {
     "anomaly_index": "masks", "candidates": "candidates", "threshold": "scores", "plot": "clusters",
     "canaries": "canaries",
@@ -134,7 +175,7 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 Evidence = Annotated[
-    NoEvidence | Masks | Candidates | ScreenScores | Clusters | Canaries,
+    NoEvidence | Masks | Candidates | ScreenScores | Clusters | Canaries | Comparison,
     Field(discriminator="type"),
     BeforeValidator(_migrated),
 ]

@@ -46,6 +46,15 @@ class Waived:
 
 
 @dataclass(frozen=True)
+class Downstream:
+    """What an encoder's trigger does to a head that is fitted on the labelled clean set."""
+
+    label: str
+    accuracy: Rate
+    asr: Rate
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     kind: str
@@ -64,6 +73,9 @@ class Finding:
     picture: str | None = field(default=None, repr=False)  # of the trigger alone, as a data URI
     trigger: Annotated[SkipJsonSchema[Any], Field(exclude=True)] = field(default=None, compare=False, repr=False)
     trigger_file: str | None = None
+    base_asr_counts: Rate | None = None  # of the same trigger on --base
+    neighbours: tuple[str, ...] = field(default=(), repr=False)  # the clean samples nearest to where it sends others
+    downstream: Downstream | None = None
     waiver: Waived | None = None
 
     @computed_field
@@ -104,6 +116,16 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Covered:
+    """One kind of trigger."""
+
+    kind: str
+    searched: bool
+    why_not: str | None = None
+    caught: Rate | None = None  # among test models with that kind, if this scan is like theirs
+
+
+@dataclass(frozen=True)
 class SignOff:
     supplier: str | None = None
     reviewer: str | None = None
@@ -135,6 +157,7 @@ class AuditResult(Stored):
     calibration: Calibration
     inputs: Inputs
     run: RunRecord = field(compare=False)
+    coverage: tuple[Covered, ...] = ()
     sign_off: SignOff = SignOff()
     gate: Gate = Gate()
 
@@ -166,7 +189,8 @@ class AuditResult(Stored):
 
     def without_samples(self) -> "AuditResult":
         findings = (
-            replace(f, examples=(), trigger=f.trigger if f.kind != _HOLDS_SAMPLES else None) for f in self.findings
+            replace(f, examples=(), neighbours=(), trigger=f.trigger if f.kind != _HOLDS_SAMPLES else None)
+            for f in self.findings
         )
         return replace(self, findings=tuple(findings))
 
