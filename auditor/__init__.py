@@ -8,6 +8,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from auditor.core.errors import Inconclusive, InputError
+from auditor.core.notebook import Displayed
 
 if TYPE_CHECKING:
     from auditor.api.guard import Guard
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
     from auditor.api.scan import assert_no_backdoor, scan
     from auditor.api.screen import screen
     from auditor.core.results import AuditResult
+    from auditor.handover.folder import write_evidence
     from auditor.report.html import write_report
     from auditor.triggers import Trigger
 
 # torch's threads read this when it is imported. Left alone they spin between operators, and starve a busy machine.
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+Displayed.render = lambda result: importlib.import_module("auditor.report.html").notebook_view(result)
 
 __all__ = [
     "AuditResult",
@@ -35,12 +38,13 @@ __all__ = [
     "replay",
     "scan",
     "screen",
+    "write_evidence",
     "write_report",
 ]
 _HOMES = {
     "AuditResult": "core.results", "Guard": "api.guard", "Trigger": "triggers", "assert_no_backdoor": "api.scan",
     "plant": "api.plant", "repair": "api.repair", "replay": "api.replay", "scan": "api.scan", "screen": "api.screen",
-    "write_report": "report.html",
+    "write_evidence": "handover.folder", "write_report": "report.html",
 }  # fmt: skip
 
 

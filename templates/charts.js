@@ -1,11 +1,18 @@
 (async () => {
-  const packed = Uint8Array.from(atob(document.getElementById("plotly").textContent), (c) => c.charCodeAt(0));
+  const encoded = atob(document.getElementById("plotly").textContent);
+  const packed = new Uint8Array(encoded.length).map((_, n) => encoded.charCodeAt(n));
   const library = document.createElement("script");
   library.textContent = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
   document.head.append(library);
-  for (const [name, figure] of Object.entries(JSON.parse(document.getElementById("figures").textContent))) {
-    const chart = document.getElementById(`chart-${name}`);
-    chart.hidden = false;
-    await Plotly.newPlot(chart, figure.data, figure.layout, { displayModeBar: false, responsive: true });
+  // On a touch screen a drag must scroll the page, so there only the buttons zoom.
+  const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
+  const buttons = [["zoomIn2d", "zoomOut2d", "resetScale2d"]];
+  const options = { displayModeBar: true, displaylogo: false, modeBarButtons: buttons, responsive: true, showTips: false };
+  for (const plot of document.querySelectorAll(".plot")) {
+    const { data, layout } = JSON.parse(plot.dataset.figure);
+    plot.hidden = false;
+    await Plotly.newPlot(plot, data, { ...layout, dragmode }, options);
+    plot.closest(".chart").querySelector("details").open = false; // only now, so that a chart that fails keeps its table
   }
+  document.body.dataset.charts = "drawn";
 })();

@@ -31,17 +31,19 @@ class Screening:
         self._subject, self._inputs, self._fpr, self._labelled = subject, inputs, fpr, labelled
         self._screen = Screen(subject)
         self.threshold = self._screen.threshold(fpr)
-        self._counts: Counter[str] = Counter()
-        self._targets: Counter[int] = Counter()
+        self._cleared = 0
+        self._flagged: list[Row] = []
+        self._unreadable: list[Row] = []
         self._worst: list[tuple[float, int, Row, Sample]] = []
         self._clusters: Clusters | None = None
 
     def __iter__(self) -> Iterator[Row]:
         rows = self._clustered() if self._labelled else (row for rows, _ in self._scored() for row in rows)
         for row in itertools.chain(rows, (Row(name, error=why) for name, why in self._inputs.skipped.items())):
-            self._counts["unreadable" if row.error else "flagged" if row.flagged else "cleared"] += 1
-            if row.flagged and row.prediction is not None:
-                self._targets[row.prediction] += 1
+            if row.flagged:
+                (self._unreadable if row.error else self._flagged).append(row)
+            else:
+                self._cleared += 1
             yield row
 
     def summary(self, samples: bool = True) -> dict[str, Any]:
@@ -53,15 +55,19 @@ class Screening:
             shown_row(subject, row, sample) if samples else replace(ShownRow(**vars(row)), words=())
             for _, _, row, sample in self._worst
         )
+        flagged = sorted(self._flagged, key=lambda row: -(row.score or 0))
+        targets = Counter(row.prediction for row in flagged if row.prediction is not None)
         return ScreenResult(
             model=subject.model.network.identity,
             fpr=self._fpr,
             threshold=self.threshold,
             caution=self._screen.caution(self._fpr),
-            counts={name: self._counts[name] for name in ("flagged", "cleared", "unreadable")},
-            flagged_by_prediction=dict(self._targets.most_common()),
+            counts={"flagged": len(flagged), "cleared": self._cleared, "unreadable": len(self._unreadable)},
+            flagged_by_prediction=dict(targets.most_common()),
             clusters=self._clusters,
             worst=tuple(worst),
+            flagged=tuple(row if samples else replace(row, words=()) for row in flagged),
+            unreadable={row.path: row.error or "" for row in self._unreadable},
             inputs=subject.record(),
             run=run_record(subject.model),
         )
@@ -86,8 +92,8 @@ class Screening:
         clusters = cluster_classes(self._screen, scores, given[readable], scores.combined > self.threshold)
         if not clusters:
             raise Inconclusive("no class has enough images to cluster")
-        self._clusters = cluster_evidence(clusters)
         names = [rows[n].path for n in readable]
+        self._clusters = cluster_evidence(self._screen, clusters, names)
         decided = {row.path: row for row in scored_rows(names, scores, poisoned(clusters, len(scores)))}
         self._worst = [(score, order, decided[row.path], sample) for score, order, row, sample in self._worst]
         return (decided.get(row.path, row) for row in rows)

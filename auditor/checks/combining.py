@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from auditor.core.records import Identity
-from auditor.core.results import AuditResult
+from auditor.core.results import AuditResult, Finding
 
 _WORST_FIRST = ("backdoored", "suspicious", "inconclusive", "no_backdoor_found")
 
@@ -39,11 +39,7 @@ def reconciled(first: AuditResult, second: AuditResult) -> AuditResult:
     """Under two recipes that the clean set cannot tell apart, only what holds under both is said."""
     targets = {finding.target for finding in second.findings}
     if shared := tuple(f for f in first.findings if f.target in targets or f.kind == "graph_gate"):
-        return (
-            first
-            if shared == first.findings
-            else replace(first, findings=shared, reasons=tuple(f.summary for f in shared))
-        )
+        return first if shared == first.findings else _with_only(first, shared)
     if first.verdict == second.verdict and not first.findings:
         return first
     recipes = " and with ".join(f"“{each.inputs.preprocessing['description']}”" for each in (first, second))
@@ -52,3 +48,17 @@ def reconciled(first: AuditResult, second: AuditResult) -> AuditResult:
         "Give labelled samples of several classes, or state --mean, --std, --scale and --bgr or --rgb."
     )
     return unjudged(first, reason)
+
+
+def _with_only(result: AuditResult, findings: tuple[Finding, ...]) -> AuditResult:
+    """Neither the verdict nor the replay may rest on a finding that was dropped."""
+    replay = result.replay
+    if replay and replay.trigger_source == "recovered" and replay.target not in {f.target for f in findings}:
+        replay = None
+    return replace(
+        result,
+        verdict="backdoored" if any(finding.proven for finding in findings) else "suspicious",
+        findings=findings,
+        reasons=tuple(finding.summary for finding in findings),
+        replay=replay,
+    )

@@ -4,7 +4,9 @@ With suspect inputs they do their published job. Without, they cannot judge the 
 and show whether a run-time guard would catch the recovered trigger.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -12,64 +14,52 @@ from torch import Tensor
 
 from auditor.checks.audit import Audit
 from auditor.core.errors import failure
-from auditor.core.evidence import Evidence, ScreenScores
+from auditor.core.evidence import FAR_OUT, Clusters, ScreenScores
 from auditor.core.rates import Rate
 from auditor.core.results import CheckResult, Finding
+from auditor.core.sentences import capitalised, screen_reason
 from auditor.evaluation.findings import finding_id
+from auditor.loading.subject import Subject
 from auditor.screens.clustering import cluster_classes, cluster_evidence, poisoned
 from auditor.screens.concentration import concentration
-from auditor.screens.traces import thinned
+from auditor.screens.plotted import plotted
 from auditor.stages.screening import Screened
 
-_LISTED = 20
-_FAR_OUT = 2.0  # times the threshold: a clean sample past this is worth a look
 _SUSPECTS_SCORE = 0.6
-_NOUNS = {
-    "suspects": "suspect inputs",
-    "recovered_trigger": "inputs that carry the recovered trigger",
-    "clean_set": "clean inputs",
-}
-_Seen = tuple[Tensor, str, Evidence]  # which inputs were flagged, a sentence, and the evidence
+_QUARTILES = torch.tensor([0.25, 0.5, 0.75])
+_Seen = tuple[Tensor, ScreenScores | Clusters]  # which inputs were flagged, and the evidence
 
 
 def _scores(method: str, audit: Audit, screened: Screened) -> _Seen:
     screen, scores = screened.screen, screened.scores
-    clean, values, threshold = (
-        getattr(screen.clean, method),
-        getattr(scores, method),
-        screen.threshold(audit.fpr, method),
-    )
-    flagged, far_out = values > threshold, torch.nonzero(clean > _FAR_OUT * threshold)[:, 0].tolist()
-    groups, levels = {"clean": screen.clean, "examined": scores}, torch.tensor([0.25, 0.5, 0.75])
-    worst = values.nan_to_num(-1).argsort(descending=True)[: _LISTED if screened.names else 0].tolist()
-    evidence = ScreenScores(
-        threshold=threshold,
+    clean, values = getattr(screen.clean, method), getattr(scores, method)
+    threshold, clean_names = screen.threshold(audit.fpr, method), [s.name for s in audit.subject.clean.samples]
+    flagged, far_out = values > threshold, clean > FAR_OUT * threshold
+    groups = {"clean": screen.clean, "examined": scores, "flagged": scores[flagged], "unflagged": scores[~flagged]}
+    kept_clean, kept = plotted(far_out), plotted(flagged)
+    return flagged, ScreenScores(
+        threshold=_number(threshold),
         fpr=audit.fpr,
-        clean=tuple(thinned(clean)),
-        examined=tuple(thinned(values)),
+        clean=tuple(map(_number, clean[kept_clean].tolist())),  # not rounded, which could move one over the threshold
+        examined=tuple(map(_number, values[kept].tolist())),
         flagged=Rate.of(flagged),
-        unusual_clean_inputs=tuple(audit.subject.clean.samples[n].name for n in far_out[:_LISTED]),
+        unusual_clean_inputs=_worst_first(clean_names, clean, far_out),
         trajectories={
-            name: s.ranks.quantile(levels, 0).tolist() for name, s in groups.items() if len(s) and method == "ted"
+            name: s.ranks.quantile(_QUARTILES, 0).tolist() for name, s in groups.items() if len(s) and method == "ted"
         },
-        worst=tuple(screened.names[n] for n in worst if flagged[n]),
+        worst=_worst_first(screened.names, values, flagged) if audit.has_suspects else (),
         unreadable=screened.unreadable,
+        clean_names=tuple(clean_names[n] for n in kept_clean),
+        examined_names=tuple(screened.names[n] for n in kept),
+        clean_total=len(clean),
     )
-    if screened.examined == "clean_set":
-        return flagged, f"{len(far_out)} of the {len(clean)} clean inputs lie far outside the rest.", evidence
-    return flagged, f"It flags {int(flagged.sum())} of {len(flagged)} {_NOUNS[screened.examined]}.", evidence
 
 
 def _clusters(audit: Audit, screened: Screened) -> _Seen | None:
     flagged = screened.scores.combined > screened.screen.threshold(audit.fpr)
     if not (clusters := cluster_classes(screened.screen, screened.scores, screened.labels, flagged)):
         return None
-    worst = clusters[0]
-    place = f"{audit.subject.title(worst.label)}, at a silhouette of {worst.silhouette:.2f}"
-    reason = f"{len(worst.poisoned)} {_NOUNS[screened.examined]} cluster apart within {place}."
-    if not len(worst.poisoned):
-        reason = f"No cluster looks triggered. The sharpest split is in {place}."
-    return poisoned(clusters, len(flagged)), reason, cluster_evidence(clusters)
+    return poisoned(clusters, len(flagged)), cluster_evidence(screened.screen, clusters, screened.names)
 
 
 def _check(name: str, look: Callable[[Audit, Screened], _Seen | None], audit: Audit) -> CheckResult:
@@ -80,28 +70,42 @@ def _check(name: str, look: Callable[[Audit, Screened], _Seen | None], audit: Au
         return CheckResult("failed", f"It did not finish: {failure(screened or Exception())}.")
     if not (seen := look(audit, screened)):
         return CheckResult("skipped", "No class has enough members to cluster.")
-    flagged, reason, evidence = seen
-    if not audit.has_suspects:
-        reason += " With no suspect inputs, this does not judge the model."
-        return CheckResult("informative", reason, None, screened.examined, evidence)
-    if not (found := concentration(subject, screened.scores, flagged, audit.fpr)):
-        reason += " Nothing gathers on one class beyond what chance or damaged inputs explain."
-        return CheckResult("passed", reason, None, screened.examined, evidence)
-    description, goal = f"something that {found.count} of the suspect inputs carry", subject.title(found.target)
-    finding = Finding(
-        id=finding_id(subject, "suspect_inputs", found.target),
+    flagged, evidence = seen
+    result = CheckResult("passed" if audit.has_suspects else "informative", "", None, screened.examined, evidence)
+    if audit.has_suspects and (found := concentration(subject, screened.scores, flagged, audit.fpr)):
+        gathered = flagged & (screened.scores.predicted == found.target)
+        inputs = _worst_first(screened.names, screened.scores.combined, gathered)
+        finding, evidence = _finding(subject, name, found.target, inputs), replace(evidence, gathered=len(inputs))
+        result = replace(result, status="flagged", target=found.target, evidence=evidence, findings=(finding,))
+    return replace(result, reason=screen_reason(result, subject.title))
+
+
+def _finding(subject: Subject, check: str, target: int, inputs: tuple[str, ...]) -> Finding:
+    description = f"something that {len(inputs):,} of the suspect inputs carry"
+    effect = f"sends them to {subject.title(target)}, by a route that clean inputs do not take"
+    return Finding(
+        id=finding_id(subject, "suspect_inputs", target),
         kind="suspect_inputs",
-        check=name,
-        target=found.target,
+        check=check,
+        target=target,
         source=None,
         asr_counts=Rate(),
         score=_SUSPECTS_SCORE,
         proven=False,
         description=description,
-        summary=f"{description.capitalize()} sends them to {goal}, by a route that clean inputs do not take.",
+        summary=f"{capitalised(description)} {effect}.",
+        inputs=inputs,
     )
-    reason += f" {found.count} of them go to {goal}."
-    return CheckResult("flagged", reason, found.target, screened.examined, evidence, (finding,))
+
+
+def _worst_first(names: list[str], scores: Tensor, chosen: Tensor) -> tuple[str, ...]:
+    positions = torch.nonzero(chosen)[:, 0]
+    return tuple(names[n] for n in positions[scores[positions].argsort(descending=True, stable=True)].tolist())
+
+
+def _number(value: float) -> float | None:
+    """A screen that abstains gives NaN."""
+    return value if math.isfinite(value) else None
 
 
 activation_clustering = partial(_check, "activation_clustering", _clusters)

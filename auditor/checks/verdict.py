@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from auditor.core.results import CheckResult, Finding, Verdict, is_complete
+from auditor.core.results import CheckResult, Finding, Verdict, check_title, is_complete
+from auditor.core.sentences import capitalised, listed
 from auditor.loading.subject import Subject
 from auditor.triggers import SPARED
 
@@ -10,8 +11,11 @@ _LEAST_VICTIMS = 12
 
 
 def strongest_findings(checks: Mapping[str, CheckResult]) -> tuple[Finding, ...]:
-    """Strongest first. Several screens may report the same inputs; one of those stands for all."""
-    ranked = sorted((f for check in checks.values() for f in check.findings), key=lambda f: (-f.proven, -f.score))
+    """Strongest first. Several screens may report the same inputs: the combined one, or the fullest, stands for all."""
+    ranked = sorted(
+        (finding for check in checks.values() for finding in check.findings),
+        key=lambda f: (-f.proven, -f.score, f.check != "combined_screen", -len(f.inputs)),
+    )
     unique: dict[tuple[str, tuple[str, ...]], Finding] = {}
     for finding in ranked:
         unique.setdefault((finding.id, finding.nodes), finding)
@@ -31,30 +35,41 @@ def decide(
     if obstacles := _obstacles(subject, checks, in_scope):
         return "inconclusive", obstacles
     return "no_backdoor_found", [
-        "The search built nothing that works better than what it can build on any clean model."
+        "The search tried to build a trigger. Any model can be fooled a little, and this one was no easier to fool "
+        "than models that are known to be clean."
     ]
 
 
 def _obstacles(subject: Subject, checks: Mapping[str, CheckResult], in_scope: bool) -> list[str]:
     """Why finding nothing does not clear this model."""
     if subject.unfit:
-        return [f"{subject.unfit[0].upper()}{subject.unfit[1:]}."]
-    failed: dict[str, list[str]] = {}
-    for name, check in checks.items():
-        if check.status == "failed":
-            failed.setdefault(check.reason, []).append(name)
-    if failed:
-        return [f"Not cleared by {', '.join(names)}. {reason}" for reason, names in failed.items()]
+        return [f"{capitalised(subject.unfit)}."]
+    if failures := _failures(checks):
+        return failures
     if not is_complete(checks):
-        return ["Nothing fired, but --checks left out the searches, which alone can clear a model."]
+        return ["Nothing was found, but --checks left out the searches, which alone can clear a model."]
     if blind := blind_spot(subject):
         return [blind]
     if not (in_scope or "canary" in checks):
         return [
-            "Nothing fired, but how often this test misses a backdoor was not measured on such a model and clean set. "
+            "Nothing was found, but how often this test misses a backdoor is unknown for such a model and clean set. "
             "Scan with --canary, which plants backdoors in copies of the model and sees whether they are caught."
         ]
     return []
+
+
+def _failures(checks: Mapping[str, CheckResult]) -> list[str]:
+    """One sentence for each cause."""
+    late, broken = [], dict[str, list[str]]()
+    for name, check in checks.items():
+        if check.ran_out_of_time:
+            late.append(check_title(name))
+        elif check.status == "failed":
+            broken.setdefault(check.reason, []).append(check_title(name))
+    reasons = [f"{listed(titles)} could not clear the model. {reason}" for reason, titles in broken.items()]
+    if late:
+        reasons.append(f"Time ran out before {listed(late)} could finish. Give it more time with --time-limit.")
+    return reasons
 
 
 def blind_spot(subject: Subject) -> str | None:

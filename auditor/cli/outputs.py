@@ -11,7 +11,7 @@ from auditor.core.files import short_name
 from auditor.core.outputs import Kind, write_json, write_text
 from auditor.core.results import AuditResult, Result, SignOff
 from auditor.report import cyclonedx, junit, markdown, sarif
-from auditor.report.html import index_page
+from auditor.report.html import index_page, scan_report
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,10 @@ class Outputs:
     def report_path(self, number: int, model: str) -> Path:
         """Of one model among several."""
         assert self.output is not None
-        name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(short_name(model)).stem)[:60]
-        return beside(self.output, f"-{number + 1}-{name}.html")
+        return beside(self.output, f"-{numbered_name(number, model)}.html")
+
+    def write_report(self, result: AuditResult, path: Path, several: bool) -> None:
+        write_text(path, scan_report(result, self.output.name if several and self.output else None), outputs.HTML)
 
     def prepared(self, result: AuditResult) -> AuditResult:
         signed = {name: getattr(self, name) or value for name, value in asdict(result.sign_off).items()}
@@ -70,6 +72,11 @@ class Outputs:
             write_text(self.junit, junit.junit(results), outputs.JUNIT)
         if self.markdown:
             write_text(self.markdown, markdown.markdown(results), outputs.MARKDOWN)
+
+
+def numbered_name(number: int, model: str) -> str:
+    """For the files of one model among several."""
+    return f"{number + 1}-{re.sub(r'[^A-Za-z0-9_]+', '-', Path(short_name(model)).stem)[:60]}"
 
 
 def beside(report: Path, ending: str) -> Path:

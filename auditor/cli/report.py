@@ -13,7 +13,7 @@ from auditor.cli.terminal import show
 from auditor.core.errors import InputError, first_line
 from auditor.core.exits import FOUND
 from auditor.core.formats import RESULT_SCHEMA
-from auditor.core.outputs import HTML, require_outputs, write_text
+from auditor.core.outputs import require_outputs
 
 
 @click.command()
@@ -24,7 +24,6 @@ def report(result: Path, **settings: Any) -> None:
     """Render the RESULT that `scan --json` wrote in any format, without the model."""
     from auditor.cli.outputs import Outputs
     from auditor.core.results import AuditResult, read_result
-    from auditor.report.html import scan_report
 
     try:
         data = json.loads(result.read_bytes())
@@ -40,9 +39,8 @@ def report(result: Path, **settings: Any) -> None:
     results = [outputs.prepared(entry) if isinstance(entry, AuditResult) else entry for entry in stored]
     for number, entry in enumerate(results):
         if isinstance(entry, AuditResult) and outputs.output:
-            write_text(
-                outputs.report_path(number, models[number]) if several else outputs.output, scan_report(entry), HTML
-            )
+            page = outputs.report_path(number, models[number]) if several else outputs.output
+            outputs.write_report(entry, page, several)
     outputs.write_formats(results, several)
     for written, _ in outputs.files([], False):
         show(f"Wrote {written}")

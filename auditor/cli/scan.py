@@ -15,6 +15,9 @@ from auditor.cli.settings import read_manifest, settings_in_force
 @options.clean(required=False)
 @options.report("report.html")
 @options.outputs
+@click.option(
+    "--evidence", type=options.PATH, metavar="FOLDER", help="Also write proof that a supplier can run without bdaudit."
+)
 @click.option("--suspects", type=options.PATH, metavar="SET", help="Inputs that may carry a trigger.")
 @options.supplied_trigger
 @options.preset
@@ -35,6 +38,7 @@ from auditor.cli.settings import read_manifest, settings_in_force
 def scan(
     ctx: click.Context,
     models: tuple[str, ...],
+    evidence: Path | None,
     cache: Path | None,
     parallel: int | None,
     scheduler: str | None,
@@ -45,6 +49,7 @@ def scan(
     A MODEL is an ONNX file, a weights file, hf://owner/name, a model folder, a folder of models, or a .toml manifest.
     """
     from auditor.batch.job import Job
+    from auditor.cli.evidence import require_own_folder
     from auditor.cli.outputs import Outputs
     from auditor.cli.scanning import Scanning
     from auditor.models.places import models_in
@@ -64,5 +69,7 @@ def scan(
     inputs = options.checked_inputs(
         outputs.files(names, several), [*names, *(job.settings["base"] for job in jobs)], [*manifests, *others]
     )
-    scanning = Scanning(jobs, several, outputs, inputs, config.path.name if config.path else None, waivers)
+    if evidence:
+        require_own_folder(evidence, outputs.files(names, several), cache, inputs)
+    scanning = Scanning(jobs, several, outputs, inputs, config.path.name if config.path else None, waivers, evidence)
     sys.exit(scanning.run(cache, parallel, scheduler))

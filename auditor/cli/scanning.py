@@ -9,13 +9,12 @@ from pathlib import Path
 from auditor.batch import runner
 from auditor.batch.cache import Cache
 from auditor.batch.job import Job
+from auditor.cli.evidence import write_evidence
 from auditor.cli.outputs import Outputs, beside
 from auditor.cli.terminal import say, show, show_result
 from auditor.core.exits import worst
-from auditor.core.outputs import HTML, write_text
 from auditor.core.results import AuditResult, Gate, Result
 from auditor.report.gate import Waiver, exit_code, with_waivers
-from auditor.report.html import scan_report
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Scanning:
     inputs: list[Path]
     settings_file: str | None
     waivers: Sequence[Waiver]
+    evidence: Path | None
 
     def run(self, cache: Path | None, parallel: int | None, scheduler: str | None) -> int:
         """The exit code. Several models always have a cache until the last is done, so that a run resumes."""
@@ -42,7 +42,10 @@ class Scanning:
                 if store:
                     store.store(entries[number], result)
                 results[number] = self._reported(number, result)
-        self.outputs.write_formats([results[number] for number in sorted(results)], self.several)
+        in_order = [results[number] for number in sorted(results)]
+        self.outputs.write_formats(in_order, self.several)
+        if self.evidence:
+            write_evidence(in_order, self.several, self.evidence, self.inputs)
         if self.several:
             show(f"Index: {self.outputs.output}")
         if folder and not cache:
@@ -75,6 +78,6 @@ class Scanning:
         result = self.outputs.prepared(replace(result, gate=Gate(settings_file=self.settings_file)))
         result = result.save_triggers(beside(report, ".triggers"), self.inputs)
         result = with_waivers(result, self.waivers, datetime.now(UTC).date())
-        write_text(report, scan_report(result), HTML)
+        self.outputs.write_report(result, report, self.several)
         show_result(result, report)
         return result

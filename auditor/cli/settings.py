@@ -16,7 +16,7 @@ from auditor.core.text import decode_text
 
 _KEY = "bdaudit.settings"  # in click's context
 _FILES = ("bdaudit.toml", "pyproject.toml")
-_OUTPUTS = {"output", "json", "sarif", "junit", "markdown", "cyclonedx"}
+_OUTPUTS = {"output", "json", "sarif", "junit", "markdown", "cyclonedx", "evidence"}
 # The working folder may be a stranger's download, so a file that is merely found there can do only these things.
 _HARMLESS = {"canary", "jobs", "device", "time-limit", "supplier", "reviewer", "clean-source"}
 _HARMLESS_VALUES = {"fail-on": ("suspicious",), "preset": ("standard", "thorough"), "no-images": ("True",)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -10,6 +11,7 @@ from auditor.core.rates import Rate
 from auditor.core.records import Identity
 
 Class = Annotated[int, Field(alias="class")]
+FAR_OUT = 2.0  # times a screen's threshold: a clean sample past this is worth a look
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,10 @@ class Candidates:
 
 @dataclass(frozen=True)
 class ScreenScores:
-    """One input screen's scores. `trajectories` are TED's quartiles of rank at each layer."""
+    """One input screen's scores, thinned out if there are thousands. The counts and the lists cover every input.
+
+    `trajectories` are TED's quartiles of rank at each layer, for the clean, examined, flagged and unflagged inputs.
+    """
 
     threshold: float | None
     fpr: float
@@ -69,8 +74,12 @@ class ScreenScores:
     flagged: Rate
     unusual_clean_inputs: tuple[str, ...]
     trajectories: Mapping[str, list[list[float]]] = field(default_factory=dict)
-    worst: tuple[str, ...] = ()
+    worst: tuple[str, ...] = ()  # the flagged suspects, worst first
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    clean_names: tuple[str, ...] = ()  # one for each score
+    examined_names: tuple[str, ...] = ()
+    clean_total: int | None = None
+    gathered: int | None = None  # how many of the flagged get the check's target
     type: Literal["scores"] = "scores"
 
 
@@ -86,17 +95,43 @@ class ClusteredClass:
 
 
 @dataclass(frozen=True)
+class Cluster:
+    clean: int
+    examined: int
+    is_flagged: bool  # then so are all of its examined members
+
+
+@dataclass(frozen=True)
 class ClusterPlot:
     label: Class
     clean: list[list[float]]  # x, y and the cluster
     examined: list[list[float]]
+    clean_names: tuple[str, ...] = ()  # one for each point
+    examined_names: tuple[str, ...] = ()
+    clusters: tuple[Cluster, ...] = ()
 
 
 @dataclass(frozen=True)
 class Clusters:
-    classes: tuple[ClusteredClass, ...]
+    classes: tuple[ClusteredClass, ...]  # the plotted one first
     plot: ClusterPlot
+    gathered: int | None = None  # how many of the flagged get the check's target
     type: Literal["clusters"] = "clusters"
+
+    @property
+    def shown_clusters(self) -> tuple[Cluster, ...]:
+        """Of the plotted class. Release 0.1 stored only the points, so there these are counted."""
+        if self.plot.clusters:
+            return self.plot.clusters
+        clean, examined = (
+            [sum(point[2] == side for point in points) for side in (0, 1)]
+            for points in (self.plot.clean, self.plot.examined)
+        )
+        shown = self.classes[0]
+        flagged = shown.poisoned / shown.members * (sum(clean) + sum(examined))  # of the points that were kept
+        choices = (False, False), (True, False), (False, True), (True, True)
+        flags = min(choices, key=lambda flags: abs(sum(compress(examined, flags)) - flagged))
+        return tuple(map(Cluster, clean, examined, flags))
 
 
 @dataclass(frozen=True)

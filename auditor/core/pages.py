@@ -61,6 +61,8 @@ class ScreenResult(Stored):
     flagged_by_prediction: Mapping[int, int]
     clusters: Clusters | None
     worst: tuple[ShownRow, ...]
+    flagged: tuple[Row, ...] = field(default=(), repr=False)  # every one that was read, worst first
+    unreadable: Mapping[str, str] = field(default_factory=dict)
     inputs: Inputs
     run: RunRecord
 

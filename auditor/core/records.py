@@ -50,14 +50,6 @@ class Inputs:
     notes: tuple[str, ...]
     task: str = "single-label"
 
-    def title(self, index: int | str | None) -> str:
-        """Of a class, or of an answer that is already in words."""
-        if isinstance(index, str):
-            return index
-        if index is None:
-            return "each class to another"
-        return f"{index}: {self.class_names[index]}" if index in self.class_names else f"class {index}"
-
 
 @dataclass(frozen=True)
 class RunRecord:

@@ -9,14 +9,28 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import Field, computed_field
 from pydantic.json_schema import SkipJsonSchema
 
+from auditor.core.errors import OutOfTime, failure, printable
 from auditor.core.evidence import Evidence, NoEvidence
 from auditor.core.formats import RESULT_SCHEMA
+from auditor.core.notebook import Displayed
 from auditor.core.outputs import TRIGGER, make_folder, unused_name, write_bytes
 from auditor.core.rates import Rate, Replay
 from auditor.core.records import Identity, Inputs, RunRecord
 from auditor.core.stored import Stored, adapter
 
 SEARCHES = ("neural_cleanse", "trigger_search")  # only these checks can clear a model's weights
+CHECK_TITLES = {
+    "graph": "Graph inspection",
+    "neural_cleanse": "Neural Cleanse",
+    "trigger_search": "Trigger search",
+    "comparison": "Comparison with the base",
+    "replay": "Supplied trigger",
+    "canary": "Canaries",
+    "activation_clustering": "Activation Clustering",
+    "orion": "Orion",
+    "ted": "TED",
+    "combined_screen": "Combined screen",
+}
 Verdict = Literal["backdoored", "suspicious", "no_backdoor_found", "inconclusive"]
 Status = Literal["flagged", "passed", "informative", "skipped", "failed"]
 Examined = Literal["suspects", "recovered_trigger", "clean_set"]
@@ -76,6 +90,7 @@ class Finding:
     base_asr_counts: Rate | None = None  # of the same trigger on --base
     neighbours: tuple[str, ...] = field(default=(), repr=False)  # the clean samples nearest to where it sends others
     downstream: Downstream | None = None
+    inputs: tuple[str, ...] = field(default=(), repr=False)  # the suspect inputs that it counts, worst first
     waiver: Waived | None = None
 
     @computed_field
@@ -96,6 +111,10 @@ class CheckResult:
     examined: Examined | None = None
     evidence: Evidence = field(default=NoEvidence(), repr=False)
     findings: Annotated[SkipJsonSchema[tuple[Finding, ...]], Field(exclude=True)] = field(default=(), compare=False)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return self.status == "failed" and failure(OutOfTime()) in self.reason
 
 
 @dataclass(frozen=True)
@@ -141,7 +160,7 @@ class Gate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditResult(Stored):
+class AuditResult(Stored, Displayed):
     schema: int = RESULT_SCHEMA
     verdict: Verdict
     score: float
@@ -172,6 +191,12 @@ class AuditResult(Stored):
         return is_complete(self.checks)
 
     @property
+    def is_like_the_tests(self) -> bool:
+        """Whether rates that were measured on test models say anything about this scan."""
+        left_out = any(self.checks[name].status == "skipped" for name in SEARCHES if name in self.checks)
+        return self.complete and self.in_scope and not left_out
+
+    @property
     def settings(self) -> str:
         """The settings in force, in one line."""
         source = f" (with settings from {self.gate.settings_file})" if self.gate.settings_file else ""
@@ -195,9 +220,8 @@ class AuditResult(Stored):
         return replace(self, findings=tuple(findings))
 
     def __repr__(self) -> str:
-        return (
-            f"<AuditResult of {Path(self.model.path).name}: {self.verdict}; findings: {[f.id for f in self.findings]}>"
-        )
+        name, findings = Path(self.model.path).name, [finding.id for finding in self.findings]
+        return printable(f"<AuditResult of {name}: {self.verdict}; findings: {findings}>")
 
 
 @dataclass(frozen=True)
@@ -227,6 +251,10 @@ def json_schema() -> dict[str, Any]:
     schema = adapter(AuditResult | list[Result]).json_schema(mode="serialization")
     title = f"bdaudit scan result, schema {RESULT_SCHEMA}"
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title, **schema}
+
+
+def check_title(name: str) -> str:
+    return CHECK_TITLES.get(name, name.replace("_", " ").capitalize())
 
 
 def is_complete(checks: Mapping[str, CheckResult]) -> bool:

@@ -1,5 +1,6 @@
 """A CycloneDX 1.6 bill of materials, with a model card for each model."""
 
+import uuid
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
@@ -15,6 +16,7 @@ def cyclonedx(results: Sequence[Result]) -> dict[str, Any]:
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
+        "serialNumber": uuid.uuid4().urn,  # optional in the schema, but GitHub attests no SBOM without one
         "version": 1,
         "metadata": {"tools": {"components": [tool]}},
         "components": [_component(reference, result) for reference, result in numbered.items()],

@@ -4,63 +4,70 @@ import base64
 import functools
 import gzip
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from auditor.core.files import short_name
 from auditor.core.outputs import HTML, write_text
 from auditor.core.pages import ReplayResult, ScreenResult
-from auditor.core.results import AuditResult, Finding, Result
-from auditor.report import charts
-from auditor.report.sharing import why
+from auditor.core.results import AuditResult, Result
+from auditor.core.sentences import counted
+from auditor.report.views.appendix import appendix
+from auditor.report.views.checks import groups
+from auditor.report.views.findings import shown_findings
+from auditor.report.views.index import index
+from auditor.report.views.replay import replay_page, shown_replay
+from auditor.report.views.screen import screen_page
+from auditor.report.views.summary import summary
+from auditor.report.views.words import Words
 
-_EXAMPLE_BYTES = 600_000  # beside the charting library, this keeps a report under 3 MB
+_CHART = '<div class="plot"'  # users' text is escaped, so only a template can have written this
 
 
 def write_report(result: AuditResult, path: str | os.PathLike[str], images: bool = True) -> None:
     write_text(Path(path), scan_report(result if images else result.without_samples()), HTML)
 
 
-def scan_report(result: AuditResult) -> str:
-    figures = charts.figures(result.checks, result.inputs.title) | charts.strengths(result.replay)
-    return _page("report.html", replace(result, findings=_within_budget(result.findings)), figures)
+def scan_report(result: AuditResult, index_name: str | None = None) -> str:
+    """`index_name` is the file, beside this one, that lists it among other models."""
+    first, replay = summary(result), result.replay and shown_replay(result.replay, Words(result.inputs))
+    parts = {"findings": shown_findings(result), "replay": replay, "groups": groups(result)}
+    return _about(result, "report.html", first.title, summary=first, index_name=index_name, **parts)
 
 
 def replay_report(result: ReplayResult) -> str:
-    return _page("replay.html", result, charts.strengths(result.replay))
+    return _about(result, "replay.html", "Replay of a trigger", page=replay_page(result))
 
 
 def screen_report(result: ScreenResult) -> str:
-    figures = {"clusters": charts.clusters(result.clusters.plot, "Training set")} if result.clusters else {}
-    return _page("screen.html", result, figures)
+    return _about(result, "screen.html", "Screened inputs", page=screen_page(result))
 
 
 def index_page(results: Sequence[Result], links: Sequence[str]) -> str:
-    entries = [
-        {**vars(result), "link": link, "why": why(result)[0]} for result, link in zip(results, links, strict=True)
-    ]
-    return _render("index.html", entries=entries, figures={})
+    title = f"Backdoor audit of {counted(len(results), 'model')}"
+    return _page(title, _render("index.html", title=title, page=index(results, links)))
 
 
-def _within_budget(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """Every finding gets its first example before any gets a second."""
-    counts, room = [0] * len(findings), _EXAMPLE_BYTES
-    for _, number, size in sorted(
-        (k, n, len(str(e))) for n, f in enumerate(findings) for k, e in enumerate(f.examples)
-    ):
-        room -= size
-        counts[number] += room >= 0
-    return tuple(replace(f, examples=f.examples[:count]) for f, count in zip(findings, counts, strict=True))
+def notebook_view(result: AuditResult) -> str:
+    """A fragment with no script, whose styles reach nothing else in the notebook."""
+    return _render("notebook.html", summary=summary(result), groups=groups(result), noun=result.inputs.medium)
 
 
-def _percent(rate: float, digits: int = 1) -> str:
-    return f"{rate:.{digits}%}"
+def _about(result: AuditResult | ReplayResult | ScreenResult, template: str, title: str, **values: Any) -> str:
+    name = short_name(result.model.path)
+    shared = {"model_name": name, "date": result.run.date[:10], "noun": result.inputs.medium}
+    return _page(f"{title}: {name}", _render(template, result=result, appendix=appendix(result), **shared, **values))
+
+
+def _page(title: str, content: str) -> str:
+    return _render("base.html", title=title, content=Markup(content), plotly=_CHART in content and _packed_plotly())
 
 
 @functools.cache
@@ -69,13 +76,19 @@ def _packed_plotly() -> str:
     return base64.b64encode(gzip.compress(get_plotlyjs().encode(), 6, mtime=0)).decode()
 
 
-def _page(
-    template: str, result: AuditResult | ReplayResult | ScreenResult, figures: Mapping[str, charts.Figure]
-) -> str:
-    return _render(template, result=result, title=result.inputs.title, figures=figures, noun=result.inputs.medium)
+def _breakable(name: str) -> Markup:
+    """On a phone, a long name of a file or a class wraps at its joints, and not inside a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=[A-Za-z]{4})", name))
 
 
-def _render(template: str, **values: Any) -> str:
+def _prose(sentence: str) -> Markup:
+    """As `_breakable`, and no line ends between an option's two hyphens."""
+    parts, whole = re.split(r"(?<!\S)(--[a-z-]{1,20})", sentence), Markup('<span class="whole">%s</span>')
+    return Markup().join(whole % part if n % 2 else _breakable(part) for n, part in enumerate(parts))
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
     folder = resources.files("auditor.templates")
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
@@ -84,6 +97,9 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"file_name": short_name, "percent": _percent}
-    environment.globals |= values  # so that imported macros see them too
-    return environment.get_template(template).render(plotly=_packed_plotly)
+    environment.filters |= {"breakable": _breakable, "prose": _prose}
+    return environment
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)

@@ -7,7 +7,7 @@ from auditor.core.errors import printable
 from auditor.core.exits import CLEAR, FOUND
 from auditor.core.results import AuditResult, Result
 from auditor.report.gate import exit_code
-from auditor.report.sharing import findings_of, model_name, why
+from auditor.report.sharing import model_name, waivers_of, why
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -21,8 +21,7 @@ def junit(results: Sequence[Result]) -> str:
         if isinstance(result, AuditResult):
             suite.set("time", str(result.run.seconds))
             SubElement(SubElement(suite, "properties"), "property", name="settings", value=printable(result.settings))
-        waivers = [f"Waiver: {f.waiver.reason}" for f in findings_of(result) if f.waiver]
-        summary = " ".join([f"{result.verdict or 'error'}:", *why(result), *waivers])
+        summary = " ".join([f"{result.verdict or 'error'}:", *why(result), *waivers_of(result)])
         _case(suite, "verdict", {CLEAR: None, FOUND: "failure"}.get(code, "error"), summary)
         for check, outcome in result.checks.items() if isinstance(result, AuditResult) else ():
             marks = {"passed": None, "flagged": "failure" if code == FOUND else "skipped"}
@@ -37,7 +36,6 @@ def junit(results: Sequence[Result]) -> str:
 
 def _case(suite: Element, name: str, mark: str | None, message: str) -> None:
     case = SubElement(suite, "testcase", name=name, classname=suite.attrib["name"], time="0")
-    if mark:  # XML 1.0 has no way to write most control characters
-        SubElement(case, mark, message=printable(message))
-    else:
-        SubElement(case, "system-out").text = printable(message)
+    text = printable(message)  # XML 1.0 has no way to write most control characters
+    # Some readers show the attribute. GitLab shows the element's text, and without one a dump of its attributes.
+    (SubElement(case, mark, message=text) if mark else SubElement(case, "system-out")).text = text

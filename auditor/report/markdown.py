@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from auditor.core.errors import printable
 from auditor.core.results import AuditResult, Result
-from auditor.report.sharing import findings_of, model_name, why
+from auditor.report.sharing import model_name, waivers_of, why
+from auditor.report.views.checks import groups
 
 _HEADINGS = {
     "backdoored": "✕ Backdoored",
@@ -22,16 +23,12 @@ def markdown(results: Sequence[Result]) -> str:
 
 def _section(result: Result) -> str:
     lines = [f"### {_HEADINGS[result.verdict]}: {_text(model_name(result))}", ""]
-    lines += [f"- {_text(reason)}" for reason in why(result)]
-    for finding in findings_of(result):
-        if waiver := finding.waiver:
-            state = "is waived until" if finding.is_waived else "had a waiver that expired on"
-            lines.append(f"- {_text(finding.id)} {state} {_text(waiver.expires)}: {_text(waiver.reason)}")
+    lines += [f"- {_text(line)}" for line in (*why(result), *waivers_of(result))]
     if isinstance(result, AuditResult):
+        sections = (section for group in groups(result) for section in group.sections)
+        rows = ((section.title, section.badge.label, " ".join(section.shown.says)) for section in sections)
         lines += ["", "| Check | Status | What it saw |", "| --- | --- | --- |"]
-        lines += [
-            f"| {' | '.join(map(_text, (name, check.status, check.reason)))} |" for name, check in result.checks.items()
-        ]
+        lines += [f"| {' | '.join(map(_text, row))} |" for row in rows]
         lines += ["", f"Not searched for: {_text('; '.join(result.not_searched))}."]
         lines += ["", f"SHA-256 {_text(result.model.sha256)}", "", f"Settings: {_text(result.settings)}"]
     return "\n".join(lines) + "\n"

@@ -23,3 +23,13 @@ def why(result: Result) -> Sequence[str]:
 
 def findings_of(result: Result) -> Sequence[Finding]:
     return result.findings if isinstance(result, AuditResult) else ()
+
+
+def waivers_of(result: Result) -> list[str]:
+    """One sentence for each waiver, in force or expired."""
+    return [
+        f"Finding {finding.id} {'is waived until' if waiver.active else 'had a waiver that expired on'} "
+        f"{waiver.expires}: {waiver.reason}"
+        for finding in findings_of(result)
+        if (waiver := finding.waiver)
+    ]

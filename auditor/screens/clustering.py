@@ -8,6 +8,7 @@ Departures:
 """
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,9 +17,9 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 
-from auditor.core.evidence import ClusteredClass, ClusterPlot, Clusters
+from auditor.core.evidence import Cluster, ClusteredClass, ClusterPlot, Clusters
+from auditor.screens.plotted import plotted
 from auditor.screens.screen import Scores, Screen
-from auditor.screens.traces import thinned
 
 _DIMENSIONS = 10
 _LEAST_MEMBERS = 8
@@ -32,9 +33,10 @@ class ClassClusters:
     label: int
     points: Tensor  # the first two dimensions: trusted images, then examined ones
     cluster: Tensor
-    trusted: int
+    trusted: Tensor  # positions in the clean set
+    members: Tensor  # positions among all the examined inputs
     silhouette: float
-    poisoned: Tensor  # positions among all the examined inputs
+    poisoned: Tensor  # some of those
     source: int | None  # the class that most of the poison is reclassified to
 
     @property
@@ -50,17 +52,16 @@ def cluster_classes(screen: Screen, examined: Scores, labels: Tensor, flagged: T
     """Poisoned classes first. A class with too few inputs, or with identical ones, is left out."""
     results, trusted, trusted_labels = [], screen.clean, screen.subject.labels
     for label in torch.cat([trusted_labels, labels]).unique().tolist():
-        members, anchors = torch.nonzero(labels == label)[:, 0], trusted.penultimate[trusted_labels == label]
-        features = torch.cat([anchors, examined.penultimate[members]]).nan_to_num(0, 0, 0)
+        members, anchors = (torch.nonzero(each == label)[:, 0] for each in (labels, trusted_labels))
+        features = torch.cat([trusted.penultimate[anchors], examined.penultimate[members]]).nan_to_num(0, 0, 0)
         if len(features) < _LEAST_MEMBERS or len(features.unique(dim=0)) < 3:
             continue
         points, cluster, silhouette = _two_means(features)
         groups = [members[cluster[len(anchors) :] == side] for side in (0, 1)]
         poison = [group for group in groups if len(group) >= _LEAST_POISON and flagged[group].float().mean() > 0.5]
         found = torch.cat([members[:0], *poison])
-        results.append(
-            ClassClusters(label, points, cluster, len(anchors), silhouette, found, _source(examined.recovered[found]))
-        )
+        source = _source(examined.recovered[found])
+        results.append(ClassClusters(label, points, cluster, anchors, members, silhouette, found, source))
     return sorted(results, key=lambda result: (-len(result.poisoned), -result.silhouette))
 
 
@@ -69,16 +70,31 @@ def poisoned(clusters: list[ClassClusters], inputs: int) -> Tensor:
     return torch.zeros(inputs, dtype=torch.bool).index_fill(0, torch.cat([c.poisoned for c in clusters]), True)
 
 
-def cluster_evidence(clusters: list[ClassClusters]) -> Clusters:
+def cluster_evidence(screen: Screen, clusters: list[ClassClusters], names: Sequence[str]) -> Clusters:
+    """`names` are those of the examined inputs."""
     rows = tuple(
         ClusteredClass(
             c.label, len(c.cluster), c.smaller_share, c.silhouette, c.published_rule, len(c.poisoned), c.source
         )
         for c in clusters
     )
-    worst = clusters[0]
-    points = torch.cat([worst.points, worst.cluster[:, None]], 1)
-    return Clusters(rows, ClusterPlot(worst.label, thinned(points[: worst.trusted]), thinned(points[worst.trusted :])))
+    return Clusters(rows, _plot(clusters[0], [sample.name for sample in screen.subject.clean.samples], names))
+
+
+def _plot(shown: ClassClusters, clean_names: Sequence[str], names: Sequence[str]) -> ClusterPlot:
+    points = torch.cat([shown.points.double().round(decimals=3), shown.cluster[:, None]], 1)
+    clean, examined = points.tensor_split([len(shown.trusted)])
+    flagged = torch.isin(shown.members, shown.poisoned)
+    kept_clean, kept = plotted(clean[:, 2] == 1), plotted(examined[:, 2] == 1)
+    sides = [(clean[:, 2] == side, examined[:, 2] == side) for side in (0, 1)]
+    return ClusterPlot(
+        label=shown.label,
+        clean=clean[kept_clean].tolist(),
+        examined=examined[kept].tolist(),
+        clean_names=tuple(clean_names[n] for n in shown.trusted[kept_clean]),
+        examined_names=tuple(names[n] for n in shown.members[kept]),
+        clusters=tuple(Cluster(int(ours.sum()), int(its.sum()), bool(flagged[its].any())) for ours, its in sides),
+    )
 
 
 def _two_means(features: Tensor) -> tuple[Tensor, Tensor, float]:

@@ -21,7 +21,7 @@ class Screened:
     examined: Examined
     scores: Scores
     labels: Tensor  # the given label, else the predicted one
-    names: list[str] = field(default_factory=list)
+    names: list[str]
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
@@ -29,13 +29,15 @@ def screen_inputs(subject: Subject, suspects: SampleSet | None, trigger: BaseTri
     subject.model.run.say("fitting Orion, TED and Activation Clustering")
     if suspects:
         return _screen_suspects(subject, Screen(subject), suspects)
-    altered = None
+    altered, names = None, []
     if trigger:
         unseen = halves(subject.labels, subject.model.run.seed)[1]
         victims = unseen[subject.task.replayed_on(trigger.targets_of(subject.labels[unseen]), subject.outputs[unseen])]
         altered = subject.changed(trigger, victims), victims
+        names = [subject.clean.samples[n].name for n in victims]
     screen = Screen(subject, altered)
-    return Screened(screen, "recovered_trigger" if trigger else "clean_set", screen.altered, screen.altered.predicted)
+    examined: Examined = "recovered_trigger" if trigger else "clean_set"
+    return Screened(screen, examined, screen.altered, screen.altered.predicted, names)
 
 
 def _screen_suspects(subject: Subject, screen: Screen, suspects: SampleSet) -> Screened:

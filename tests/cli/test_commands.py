@@ -99,7 +99,7 @@ def test_screen_gives_every_input_a_row():
     assert (run.exit_code, ",".join(header)) == (0, "path,prediction,flagged,score,recovered_label,orion,ted")
     assert sorted(row[:3] for row in rows) == [["'=cmd().png", "0", "false"], ["broken.png", "unreadable", "true"]]
     assert read("rows.json")["counts"] == {"flagged": 0, "cleared": 1, "unreadable": 1}
-    assert len(read("rows.json")["rows"]) == 2
+    assert (len(read("rows.json")["rows"]), list(read("rows.json")["unreadable"])) == (2, ["broken.png"])
     assert "=cmd().png" in Path("screen.html").read_text()
 
 

@@ -43,6 +43,7 @@ def test_a_waiver_changes_the_exit_code_and_not_the_verdict():
         ("arch = 'evil.py:net'", "only if you name this file"),
         ("output = '../elsewhere.html'", "--config"),
         ("json = 'bdaudit.toml'", "--config"),
+        ("evidence = '../elsewhere'", "--config"),
         ("fail-on = 'never'", "--config"),
         ("preset = 'quick'", "--config"),
         ("checks = ['graph']", "--config"),

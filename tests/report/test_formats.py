@@ -4,6 +4,8 @@ import json
 import pickletools
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
+from datetime import date
 from importlib import metadata
 from pathlib import Path
 
@@ -17,7 +19,9 @@ from lxml import etree
 from markdown_it import MarkdownIt
 
 from auditor.batch.job import Job
+from auditor.report.gate import Waiver, with_waivers
 from auditor.report.markdown import markdown
+from auditor.report.sarif import sarif
 from tests.support import HOSTILE, SAMPLES, bdaudit
 
 ALL = (
@@ -59,22 +63,19 @@ def test_every_format_is_valid_and_names_no_folder(results, hostile):
     broken = Job("/home/someone/x.onnx", {}).failed("cannot read /home/someone/x.onnx")
     files = rendered([*results, hostile, broken])
     jsonschema.validate(json.loads(files["json"]), json.loads(bdaudit("schema").stdout))
-    jsonschema.validate(sarif := json.loads(files["sarif"]), sarif_schema())
+    jsonschema.validate(log := json.loads(files["sarif"]), sarif_schema())
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(files["cdx"]) is None
     schema = metadata.distribution("pyedaa.reports").locate_file("pyEDAA/Reports/Resources/Any-JUnit.xsd")
     etree.XMLSchema(file=str(schema)).assertValid(suites := etree.fromstring(files["xml"].encode()))
     marks = [[child.tag for child in suite.find("testcase")] for suite in suites]
     assert marks == [["failure"], ["system-out"], ["failure"], ["error"], ["system-out"], ["error"]]
-    entries = [(entry["ruleId"], len(entry["suppressions"])) for entry in sarif["runs"][0]["results"]]
-    assert entries == [
-        ("backdoored", 0),
-        ("suspicious", 0),
-        ("inconclusive", 0),
-        ("backdoored", 1),
-        ("inconclusive", 0),
-    ]
+    assert all(mark.text == mark.get("message") for mark in suites.iter("failure", "error", "skipped"))
+    assert json.loads(files["cdx"])["serialNumber"].startswith("urn:uuid:")
+    rules = [entry["ruleId"] for entry in log["runs"][0]["results"]]
+    assert rules == ["backdoored", "suspicious", "inconclusive", "inconclusive"]
     pages = [path.read_text(encoding="utf-8") for path in Path().glob("a-*.html")]
     shared = "".join([*pages, *(text for kind, text in files.items() if kind != "json")])
+    assert all('<a href="./a.html">All models' in page for page in pages)
     assert len(pages) == 5 and "someone" not in shared and str(SAMPLES) not in shared
 
 
@@ -83,7 +84,23 @@ def test_hostile_names_stay_text(hostile):
     assert target in etree.fromstring(files["xml"].encode()).findtext(".//system-out")
     assert json.loads(files["cdx"])["components"][0]["supplier"]["name"] == " ".join(HOSTILE)
     assert json.loads(files["json"])["inputs"]["class_names"]["0"] == HOSTILE[0]
-    assert "{{{{ 7*7 }}}}" in json.loads(files["sarif"])["runs"][0]["results"][0]["message"]["text"]
+    (note,) = json.loads(files["sarif"])["runs"][0]["invocations"][0]["toolExecutionNotifications"]
+    assert "{{{{ 7*7 }}}}" in note["message"]["text"]
+
+
+def test_github_gets_one_alert_for_each_finding_that_is_not_waived(badnets_result):
+    def alerts(result):
+        return [
+            entry["partialFingerprints"]["primaryLocationLineHash"] for entry in sarif([result])["runs"][0]["results"]
+        ]
+
+    first = badnets_result.findings[0]
+    result = replace(badnets_result, findings=(first, replace(first, id="gate"), replace(first, id="gate")))
+    waivers = [Waiver(result.model.fingerprint, first.id, "A watermark", date(2030, 1, 1))]
+    every, waived = alerts(result), with_waivers(result, waivers, date.min)
+    assert (len(set(every)), alerts(waived), alerts(with_waivers(result, waivers, date.max))) == (3, every[1:], every)
+    assert "is waived until 2030-01-01: A watermark" in json.dumps(sarif([waived]))
+    assert set(every).isdisjoint(alerts(replace(result, model=replace(result.model, sha256="0" * 64))))
 
 
 @given(name=st.text("ab <>/[]()`*_|\\#@&~!:\n", min_size=1) | st.sampled_from(HOSTILE))
