@@ -10,6 +10,9 @@ inputs:
   clean:
     description: About 200 clean images or texts. Leave it out if bdaudit.toml or the manifest names them.
     default: ""
+  base:
+    description: A model that you already trust, to compare with. A file, a model folder or hf://owner/name.
+    default: ""
   arguments:
     description: Further options for `bdaudit scan`, separated by spaces.
     default: ""
@@ -17,7 +20,7 @@ inputs:
     description: Set to `hub` for Hugging Face and text models.
     default: ""
   output:
-    description: The folder for the reports, which is also uploaded as an artifact of that name.
+    description: The folder for the reports, which is also uploaded as an artifact of that name, with - for each /.
     default: bdaudit-report
 outputs:
   sarif:
@@ -56,22 +59,27 @@ runs:
         path: ${{ runner.temp }}/bdaudit
         key: ${{ steps.cache.outputs.cache-primary-key }}
     - name: Scan
+      id: scan
       shell: bash
       env:
         MODEL: ${{ inputs.model }}
         CLEAN: ${{ inputs.clean }}
+        BASE: ${{ inputs.base }}
         ARGUMENTS: ${{ inputs.arguments }}
         OUT: ${{ inputs.output }}
       run: |
-        mkdir -p "$OUT"
+        # An artifact's name may hold no slash, nor the other characters that Windows bars from a file's.
+        echo "artifact=$(printf %s "$OUT" | tr '/\\":<>|*?\r\n' -)" >> "$GITHUB_OUTPUT"
+        mkdir -p -- "$OUT"
         read -ra options <<< "${ARGUMENTS//$'\n'/ }"
         status=0
-        "$RUNNER_TEMP/bdaudit/bin/bdaudit" scan ${CLEAN:+--clean "$CLEAN"} -o "$OUT/report.html" --json "$OUT/result.json" \
-          --sarif "$OUT/result.sarif" --markdown "$OUT/summary.md" "${options[@]}" -- "$MODEL" || status=$?
+        "$RUNNER_TEMP/bdaudit/bin/bdaudit" scan ${CLEAN:+--clean "$CLEAN"} ${BASE:+--base "$BASE"} \
+          -o "$OUT/report.html" --json "$OUT/result.json" --sarif "$OUT/result.sarif" --markdown "$OUT/summary.md" \
+          "${options[@]}" -- "$MODEL" || status=$?
         if [ -f "$OUT/summary.md" ]; then cat "$OUT/summary.md" >> "$GITHUB_STEP_SUMMARY"; fi
         exit "$status"
-    - if: ${{ !cancelled() }}
+    - if: ${{ !cancelled() && steps.scan.outputs.artifact }}
       uses: actions/upload-artifact@v6
       with:
-        name: ${{ inputs.output }}
+        name: ${{ steps.scan.outputs.artifact }}
         path: ${{ inputs.output }}

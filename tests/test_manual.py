@@ -5,13 +5,18 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import click
 import pytest
+import torch
 import yaml
 
 import auditor
-from tests.support import CLEAN, SAMPLES
+from auditor.cli import main
+from auditor.triggers import FAMILIES
+from tests.support import CLEAN, SAMPLES, bdaudit, copy_of_clean
 
 ROOT, TOOLS = Path(__file__).parent.parent, Path(sys.executable).parent
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
@@ -40,21 +45,39 @@ def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate():
     assert [(run.returncode, run.stderr, line[-6:]) for run, line in gates] == [(1, "", "exit 1"), (0, "", "exit 0")]
 
 
-def test_the_action_fails_the_job_and_writes_its_summary():
-    step = next(
-        s for s in yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"] if s.get("name") == "Scan"
-    )
-    Path("bdaudit").mkdir()
-    Path("bdaudit/bin").symlink_to(TOOLS)
-    inputs = {
-        "MODEL": str(SAMPLES / "badnets.onnx"),
-        "CLEAN": str(CLEAN),
-        "ARGUMENTS": "--checks\nneural_cleanse",
-        "OUT": "out put",
-    }
+def test_the_action_passes_its_inputs_on_and_fails_the_job():
+    """A stand-in takes the place of bdaudit, and the real parser reads what it was given."""
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    step, stand_in = next(s for s in steps if s.get("name") == "Scan"), Path("bdaudit/bin/bdaudit")
+    stand_in.parent.mkdir(parents=True)
+    stand_in.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > given; echo Backdoored > "$OUT/summary.md"; exit 1\n')
+    stand_in.chmod(0o755)
+    inputs = {"MODEL": "-m.onnx", "CLEAN": "a set", "BASE": "old one.onnx", "ARGUMENTS": "--seed\n3", "OUT": "a b/c:d"}
     assert step["env"].keys() == inputs.keys()
-    assert shell(step["run"], **inputs, RUNNER_TEMP=".", GITHUB_STEP_SUMMARY="summary").returncode == 1
-    assert "Backdoored" in Path("summary").read_text(encoding="utf-8") and Path("out put/result.sarif").exists()
+    run = shell(step["run"], **inputs, RUNNER_TEMP=".", GITHUB_STEP_SUMMARY="summary", GITHUB_OUTPUT="outputs")
+    assert (run.returncode, Path("summary").read_text()) == (1, "Backdoored\n")
+    assert Path("outputs").read_text() == "artifact=a b-c-d\n" and "scan.outputs.artifact" in steps[-1]["with"]["name"]
+    command, *arguments = Path("given").read_text().splitlines()
+    given = main.commands[command].make_parser(click.Context(main.commands[command])).parse_args(arguments)[0]
+    assert [given[name] for name in ("models", "clean", "base", "seed")] == [("-m.onnx",), "a set", "old one.onnx", "3"]
+    assert (given["sarif"], given["markdown"]) == ("a b/c:d/result.sarif", "a b/c:d/summary.md")
+
+
+def test_the_sample_settings_do_not_weaken_the_gate():
+    found, named = blocks("docs/ci.md", "toml")
+    Path("bdaudit.toml").write_text(found)
+    assert bdaudit("scan", SAMPLES / "clean.onnx", "--clean", CLEAN, "--checks", "graph").exit_code == 3
+    assert tomllib.loads(named).keys().isdisjoint({"fail-on", "checks", "preset", "trust-code"})
+    Path("named.toml").write_text(named)
+    copy_of_clean(tomllib.loads(named)["clean"])
+    assert bdaudit("scan", SAMPLES / "clean.onnx", "--config", "named.toml", "--checks", "graph").exit_code == 3
+
+
+def test_the_manual_names_the_arrays_of_every_trigger_family():
+    manual = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    for name, family in FAMILIES.items():
+        (row,) = re.findall(rf"^\| `{name}` \|(.*?)\|", manual, re.MULTILINE)
+        assert set(re.findall(r"`(\w+)`", row)) == set(family.initial(0, (3, 32, 32), torch.Generator()))
 
 
 def test_the_recipes_match_their_schemas():

@@ -18,5 +18,6 @@ jobs:
         with:
           model: sample_models/badnets.onnx
           clean: sample_models/clean_200
-          output: badnets-report
-      - run: test "${{ steps.badnets.outcome }}" = failure && grep -q Backdoored badnets-report/summary.md
+          base: sample_models/clean.onnx
+          output: reports/badnets
+      - run: test "${{ steps.badnets.outcome }}" = failure && grep -q Backdoored reports/badnets/summary.md
