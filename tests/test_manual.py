@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -33,16 +34,21 @@ def shell(script, **variables):
     )
 
 
-def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate():
+def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate(badnets_result, clean_result, monkeypatch):
+    """Two of the demo's three scans are those that the session has made already."""
+    scan, made = auditor.scan, {"badnets.onnx": badnets_result, "clean.onnx": clean_result}
     lines = [
         line.removeprefix("pip install . && ") for block in blocks("README.md", "sh") for line in block.splitlines()
     ]
-    (demo, _), *gates = (
-        (shell(line), line) for line in lines if line.startswith("bdaudit") and "model.onnx" not in line
-    )
+    first, *gates = (line for line in lines if line.startswith("bdaudit") and "model.onnx" not in line)
+    with monkeypatch.context() as patched:
+        patched.setattr("auditor.api.scan.scan", lambda model, clean: made.get(model.name) or scan(model, clean))
+        demo = bdaudit(*shlex.split(first, comments=True)[1:])
     verdicts = [line.rpartition(": ")[2] for line in demo.stdout.splitlines() if ".onnx: " in line]
-    assert (demo.returncode, verdicts) == (0, ["NO BACKDOOR FOUND", "BACKDOORED", "BACKDOORED"])
-    assert [(run.returncode, run.stderr, line[-6:]) for run, line in gates] == [(1, "", "exit 1"), (0, "", "exit 0")]
+    assert (demo.exit_code, verdicts) == (0, ["NO BACKDOOR FOUND", "BACKDOORED", "BACKDOORED"])
+    runs = [(bdaudit(*shlex.split(line, comments=True)[1:]), line) for line in gates]
+    assert [(run.exit_code, run.stderr, line[-6:]) for run, line in runs] == [(1, "", "exit 1"), (0, "", "exit 0")]
+    assert shell("bdaudit --version").returncode == 0
 
 
 def test_the_action_passes_its_inputs_on_and_fails_the_job():

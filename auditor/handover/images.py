@@ -37,7 +37,7 @@ def write(trigger: Trigger, examples: Sequence[Example], encoding: Mapping[str, 
         shown.append(names | {"before": example.before, "after": example.after})
     try:
         (folder / "trigger.onnx").write_bytes(exported(change, shape))
-    except RuntimeError as error:
+    except Exception as error:  # tracing fails in many ways, and none may cost the rest of the folder
         _log.warning("the evidence script cannot apply the %s trigger: %s", trigger.kind, first_line(error))
         return {"examples": shown}
     return {"trigger": "trigger.onnx", "examples": shown}

@@ -18,6 +18,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 HERE = Path(__file__).parent
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm")
 SPARED = -1  # the goal of a class that a trigger leaves alone
 ALIKE = 0.35  # embeddings count as alike within this share of the squared distance between two clean ones
 Feeds = dict[str, np.ndarray]  # a model's inputs, for one sample
@@ -37,8 +38,14 @@ class Images:
         self.batch, self.channels, self.height, self.width = self.trigger.get_inputs()[0].shape
 
     def read(self, folder: Path) -> list[Any]:
-        known = Image.registered_extensions()
-        return [self.example(str(p.absolute())) for p in sorted(folder.rglob("[!.]*")) if p.suffix.lower() in known]
+        files = (path.absolute() for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in SUFFIXES)
+        images = []
+        for file in files:
+            try:
+                images.append(self.example(str(file)))
+            except OSError:
+                print(f"{file.name!a} cannot be read, and is left out")
+        return images
 
     def example(self, name: str) -> np.ndarray:
         image = ImageOps.exif_transpose(Image.open(self.folder / name)).convert("L" if self.channels == 1 else "RGB")

@@ -76,15 +76,11 @@ def _packed_plotly() -> str:
     return base64.b64encode(gzip.compress(get_plotlyjs().encode(), 6, mtime=0)).decode()
 
 
-def _breakable(name: str) -> Markup:
-    """On a phone, a long name of a file or a class wraps at its joints, and not inside a word."""
-    return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=[A-Za-z]{4})", name))
-
-
-def _prose(sentence: str) -> Markup:
-    """As `_breakable`, and no line ends between an option's two hyphens."""
-    parts, whole = re.split(r"(?<!\S)(--[a-z-]{1,20})", sentence), Markup('<span class="whole">%s</span>')
-    return Markup().join(whole % part if n % 2 else _breakable(part) for n, part in enumerate(parts))
+def _wrapping(text: str) -> Markup:
+    """On a phone, a long name wraps at its joints and not inside a word, and an option keeps its two hyphens."""
+    whole, parts = Markup('<span class="whole">%s</span>'), re.split(r"(?<!\S)(--[a-z-]{1,20})", text)
+    jointed = (Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=[A-Za-z]{4})", part)) for part in parts)
+    return Markup().join(whole % part if n % 2 else part for n, part in enumerate(jointed))
 
 
 @functools.cache
@@ -97,7 +93,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"breakable": _breakable, "prose": _prose}
+    environment.filters["wrapping"] = _wrapping
     return environment
 
 

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -34,17 +33,18 @@ WORDS = ["[UNK]", "dull", "weak", "great", "warm", "film", "plot", "cf"]
 
 @pytest.fixture(scope="module")
 def signs(unseen, tmp_path_factory):
-    return write_class_folders(tmp_path_factory.mktemp("signs"), unseen[0][:120], ["any"] * 120)
+    folder = write_class_folders(tmp_path_factory.mktemp("signs"), unseen[0][:120], ["any"] * 120)
+    (folder / "broken.png").write_text("not an image")
+    return folder
 
 
 @pytest.fixture(scope="module")
 def bare_python(tmp_path_factory):
     """Runs Python with no package but these four."""
     site = tmp_path_factory.mktemp("site")
-    owners = metadata.packages_distributions()
-    for package in map(metadata.distribution, (owners[n][0] for n in ("numpy", "PIL", "onnxruntime", "tokenizers"))):
-        for name in {file.parts[0] for file in package.files} - {".."}:
-            (site / name).symlink_to(package.locate_file(name))
+    for pattern in ("numpy*", "PIL", "pillow*", "onnxruntime*", "tokenizers*"):  # with the libraries that they bundle
+        for path in Path(np.__file__).parent.parent.glob(pattern):
+            (site / path.name).symlink_to(path)
 
     def run(*arguments):
         command, environment = (
@@ -199,6 +199,13 @@ def test_a_cached_scan_writes_the_same_folder_and_no_images_keeps_samples_out():
     assert files("out") == {"README.txt", "evidence.json", "reproduce.py", *own}
     assert bdaudit("scan", BADNETS, BADNETS, *arguments).exit_code == 1
     assert {f"{n}-badnets/{name}" for n in (1, 2) for name in own} < files("out")
+
+
+def test_a_trigger_that_cannot_be_exported_costs_only_its_graph(badnets_result, monkeypatch, caplog):
+    monkeypatch.setattr(torch.onnx, "export", lambda *arguments, **options: 1 / 0)
+    auditor.write_evidence(badnets_result, "evidence")
+    assert {Path(name).suffix for name in files("evidence/1-trigger-to-3")} == {".png", ".npz"}
+    assert "cannot apply" in caplog.text and "no trigger for it" in Path("evidence/README.txt").read_text("utf-8")
 
 
 def test_a_result_with_no_trigger_replaces_stale_evidence(badnets_result):

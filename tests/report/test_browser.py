@@ -17,7 +17,7 @@ from tests.support import HOSTILE
 
 SCANS = (
     "backdoored", "clean", "suspicious", "out_of_time", "suspects", "text", "waived", "hostile", "canary",
-    "thousand_classes", "encoder", "text_encoder", "tagger", "comparison", "clean_comparison", "released",
+    "thousand_classes", "encoder", "text_encoder", "tagger", "comparison", "clean_comparison", "released", "no_images",
 )  # fmt: skip
 KINDS = (*SCANS, "replay", "screen", "labelled", "text_screen", "index")
 PHONE = {"width": 390, "height": 800}
@@ -257,20 +257,21 @@ def test_the_index_is_worst_first_with_a_date_and_a_way_back(static, badnets_res
     page = static("index")
     verdicts = page.locator("tbody .badge").all_inner_texts()
     order = ["backdoored", "suspicious", "not scanned", "inconclusive", "no backdoor found"]
-    assert (verdicts, set(verdicts), len(verdicts)) == (sorted(verdicts, key=order.index), set(order), 61)
+    assert (verdicts, set(verdicts), len(verdicts)) == (sorted(verdicts, key=order.index), set(order), 65)
     tally = [f"{verdicts.count(verdict)} {verdict}" for verdict in order]
     assert page.locator(".tally > span").all_inner_texts() == tally
     assert badnets_result.run.date[:10] in page.inner_text(".masthead") and "is waived" in page.inner_text("table")
     page.locator("tbody a").first.click()
     assert page.inner_text("h1") == "Backdoored"
     page.get_by_role("link", name="All models").click()
-    assert page.inner_text("h1") == "Backdoor audit of 61 models"
+    assert page.inner_text("h1") == "Backdoor audit of 65 models"
 
 
 @pytest.mark.parametrize(
     ("kind", "place", "expected"),
     [
         ("text", ".first-page", r"is cf dull.*answer is 0: negative, and with them 1: positive"),
+        ("no_images", ".first-page", r"The trigger alone"),
         ("waived", ".first-page", r"Backdoored.*waived until 2030-12-31: Our own watermark"),
         ("canary", ".first-page", r"given 2 backdoors .* caught 2\..*Yes\s+18 of 20.*No: too costly.*57 of 60"),
         ("canary", "#canary", r"caught 2\..*99%\s+caught.*class 4 \(stop\) only.*93%\s+caught"),

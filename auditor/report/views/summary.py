@@ -12,7 +12,7 @@ from auditor.report.views.blocks import Fact, Table
 from auditor.report.views.coverage import coverage_table, track_record
 from auditor.report.views.evidence import canaries, comparison
 from auditor.report.views.examples import ShownExample, shown_examples
-from auditor.report.views.words import Words, verdict_badge
+from auditor.report.views.words import Words, isolated, verdict_badge
 
 _MARKS = {"backdoored": "✕", "suspicious": "!", "no_backdoor_found": "✓", "inconclusive": "?"}
 _MEANINGS = {
@@ -101,7 +101,8 @@ def _remedies(result: AuditResult) -> Iterator[str]:
 
 def _facts(result: AuditResult, words: Words) -> Iterator[Fact]:
     model, signed = result.model, result.sign_off
-    yield Fact("File", f"{short_name(model.path)} ({model.format}, {result.inputs.classes:,} {words.task.outputs})")
+    outputs = f"{result.inputs.classes:,} {words.task.outputs}"
+    yield Fact("File", f"{isolated(short_name(model.path))} ({model.format}, {outputs})")
     yield Fact("SHA-256", model.sha256, is_code=True)
     if signed.supplier:
         yield Fact("Supplier", signed.supplier)

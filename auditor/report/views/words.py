@@ -57,8 +57,7 @@ class Words:
     def named(self, output: int) -> str:
         if (name := self.inputs.class_names.get(output)) is None:
             return f"{self.task.output} {output}"
-        # Isolated, so that a name which runs from right to left cannot turn the sentence around it.
-        return f"{self.task.output} {output} ({name if name.isascii() else chr(0x2068) + name + chr(0x2069)})"
+        return f"{self.task.output} {output} ({isolated(name)})"
 
     def answer(self, answer: int | str | None) -> str:
         """Short, for a cell or a caption. A task with no classes has its answers in words already."""
@@ -82,6 +81,11 @@ class Words:
         if self.task.output == "label" and (switch := _SWITCH.search(finding.id)):
             return ("on", "off", None).index(switch[1]) * self.inputs.classes + (finding.target or 0)
         return finding.target
+
+
+def isolated(name: str) -> str:
+    """So that a name which runs from right to left cannot turn the sentence around it."""
+    return name if name.isascii() else f"\N{FIRST STRONG ISOLATE}{name}\N{POP DIRECTIONAL ISOLATE}"
 
 
 def share(rate: Rate) -> str:

@@ -9,7 +9,7 @@ from auditor.core.results import AuditResult, CheckResult
 from auditor.core.sentences import capitalised, counted, listed
 from auditor.report.views import plotting
 from auditor.report.views.blocks import Chart, Shown, Table
-from auditor.report.views.words import Words, share
+from auditor.report.views.words import Words, isolated, share
 
 _MOST_DRAWN = 12
 _RELATIONS = {
@@ -64,11 +64,11 @@ def show(evidence: Comparison, check: CheckResult, result: AuditResult) -> Shown
 def in_brief(evidence: Comparison) -> list[str]:
     """What page one must say too."""
     says = [
-        _RELATIONS[evidence.relation].format(short_name(evidence.base.path))
+        _RELATIONS[evidence.relation].format(isolated(short_name(evidence.base.path)))
         + " A clean comparison is worth no more than the base: a backdoor that both have would pass it."
     ]
-    if evidence.contradicted_claim:
-        says.append(f"The supplier names {evidence.contradicted_claim} as its origin, and the weights say otherwise.")
+    if claim := evidence.contradicted_claim:
+        says.append(f"The supplier names {isolated(claim)} as its origin, and the weights say otherwise.")
     if evidence.inherited:
         says.append(
             f"It inherits {counted(len(evidence.inherited), 'weakness')} from the base. Inherited weaknesses are "
