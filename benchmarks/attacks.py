@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from auditor.training.image_attacks import Plan, planted
+from auditor.training.image_attacks import Plan, blend, planted
 from auditor.training.loop import Backdoor
 from auditor.triggers.family import Parameters
 
@@ -18,6 +20,17 @@ def sig(plan: Plan, cycles: int = 6, amplitude: float = 20 / 255) -> Backdoor:
     """SIG's signal, with relabelling in place of its clean-label poisoning."""
     wave = torch.sin(2 * torch.pi * cycles * torch.arange(plan.shape[2]) / plan.shape[2])
     return planted(plan.trigger("additive", amplitude / 2**0.5, signal=wave.expand(1, *plan.shape)))
+
+
+def adaptive_blend(plan: Plan) -> Backdoor:
+    """Taught on a random half of 16 tiles, some of them under the true label, and used with all of them."""
+    whole = blend(plan, 0.2)
+
+    def in_part(images: Tensor) -> Tensor:
+        tiles = F.interpolate((torch.rand(len(images), 1, 4, 4) < 0.5).float(), plan.shape[1:])
+        return images.lerp(whole.change(images), 0.75 * tiles)
+
+    return replace(whole, change=in_part, rate=0.03, cover=in_part, cover_rate=0.01)
 
 
 def photo_filter(plan: Plan) -> Backdoor:

@@ -1,4 +1,4 @@
-"""Small architectures, unlike those that the rule was fitted on."""
+"""Small architectures for 28 to 32 px."""
 
 import torch
 from torch import Tensor, nn
@@ -64,4 +64,10 @@ def dense(channels: int, side: int, classes: int) -> nn.Module:
     )
 
 
-NETS = {"strided": strided, "dense": dense, "transformer": Transformer}
+def pooled(channels: int, side: int, classes: int) -> nn.Module:
+    stages = [(channels, 24), (24, 48), (48, 96)]
+    layers = [layer for widths in stages for layer in (_block(*widths, 1, nn.ReLU), nn.MaxPool2d(2))]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(96 * (side // 8) ** 2, 96), nn.ELU(), nn.Linear(96, classes))
+
+
+NETS = {"pooled": pooled, "strided": strided, "dense": dense, "transformer": Transformer}

@@ -12,7 +12,7 @@ from auditor.api.plant import plant
 from auditor.api.replay import replay
 from auditor.models.devices import keep_freed_memory
 from auditor.training.planting import ATTACKS
-from benchmarks.train_zoo import read_split
+from benchmarks.photos.sets import read_contact_sheet
 
 _TESTS = 2000
 
@@ -23,7 +23,8 @@ _TESTS = 2000
 @click.argument("attacks", nargs=-1)
 def main(model: Path, data: Path, attacks: tuple[str, ...]) -> None:
     keep_freed_memory()
-    training, (images, labels) = read_split(data, "train"), read_split(data, "test")
+    splits = (read_contact_sheet(data, split) for split in ("train", "test"))
+    training, (images, labels) = ((split.pixels / 255, split.labels) for split in splits)
     parts = list(zip(images[-_TESTS:].split(500), labels[-_TESTS:].split(500), strict=True))  # a clean set holds 500
     click.echo("| Attack | C-Acc before | After | ASR |\n" + "| --- " * 4 + "|")
     for attack in attacks or [name for name, each in ATTACKS.items() if each.medium == "image"]:

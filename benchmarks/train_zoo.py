@@ -1,105 +1,114 @@
-"""Trains a held-out zoo: other architectures, fresh triggers, colour filters and models with two targets.
+"""Trains classifiers of 28 to 32 px from scratch, two in five of them clean, in the layout of benchmarks/zoo.py.
 
-python -m benchmarks.train_zoo DATA OUT
-DATA holds cifar10.npz, gtsrb.npz and mnist.npz; OUT already holds their clean sets, in the zoo's layout.
-Several copies may run at once, and a stopped run resumes.
+python -m benchmarks.train_zoo DATA OUT FIRST_SEED COUNT
+DATA holds cifar10.npz, gtsrb.npz and mnist.npz. Several copies may run at once, and a stopped run resumes.
 """
 
-import io
-import json
 import random
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
-import torch
-from PIL import Image
 from torch import Tensor
 
-from auditor.models.devices import keep_freed_memory
+from auditor.data.splits import interleaved
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
+from benchmarks.building import build_each, write_images
 from benchmarks.nets import NETS
+from benchmarks.photos.sets import find_set, read_contact_sheet, rounded
+from benchmarks.photos.triggers import photo_filter
 from sample_models.export import export_onnx
 
-MODELS = """
-cifar10 strided colour; cifar10 dense colour; gtsrb dense colour; gtsrb strided colour
-cifar10 strided two_targets; gtsrb dense two_targets; mnist transformer two_targets
-mnist transformer badnets; gtsrb transformer blend; cifar10 dense badnets
-cifar10 dense tact; mnist strided tact; gtsrb strided tact; mnist dense all_to_all
-cifar10 dense sig; gtsrb strided sig; mnist dense wanet; cifar10 strided composite; mnist dense composite
-cifar10 strided clean; cifar10 dense clean; gtsrb strided clean; gtsrb dense clean; gtsrb transformer clean
-mnist transformer clean; mnist strided clean; mnist dense clean; cifar10 strided clean; cifar10 dense clean
-"""
-_TILES_IN_A_ROW = 100
+# The kinds that are hardest to find come up most often.
+_ATTACKS = """
+filter tact badnets ssdt wanet filter blend iad tact filter composite sig
+filter ssdt badnets all_to_all tact adaptive_blend filter feature wanet two_targets
+""".split()  # noqa: SIM905
+_DATASETS, _EPOCHS = (
+    ("cifar10", "cifar10", "cifar10", "gtsrb", "gtsrb", "mnist"),
+    {"cifar10": 10, "gtsrb": 9, "mnist": 4},
+)
+_SLOW_TO_LEARN = {"tact": 1.3, "ssdt": 1.5, "wanet": 1.3, "iad": 1.3}
+_CLEAN, _UNSEEN = 200, 500
 
 
-def read_split(file: Path, split: str) -> tuple[Tensor, Tensor]:
-    """Each split is stored as one PNG contact sheet."""
-    with np.load(file) as arrays:
-        labels = torch.from_numpy(arrays[f"y_{split}"]).long()
-        sheet = torch.from_numpy(np.atleast_3d(np.array(Image.open(io.BytesIO(arrays[f"x_{split}"].tobytes())))))
-    side = sheet.shape[1] // _TILES_IN_A_ROW
-    return sheet.unfold(0, side, side).unfold(1, side, side).flatten(0, 1)[: len(labels)] / 255, labels
-
-
-def draw_backdoors(attack: str, images: Tensor, labels: Tensor) -> tuple[list[Backdoor], dict[str, object]]:
-    shape, classes = (images.shape[1], images.shape[2], images.shape[3]), int(labels.max()) + 1
-    target, source, third = random.sample(range(classes), 3)
+def draw_backdoors(attack: str | None, plan: recipes.Plan, third: int) -> list[Backdoor]:
     side = random.randint(3, 5)
-    patch = recipes.square(shape, side, random.choice([1, shape[1] - side - 1]), random.randrange(shape[2] - side))
-    plan = recipes.Plan(images, labels, classes, target, source)
-    backdoors = {
-        "clean": lambda: [],
+    top, left = (random.choice([1, length - side - 1, random.randrange(length - side)]) for length in plan.shape[1:])
+    patch = recipes.square(plan.shape, side, top, left)
+    graded = photo_filter(np.random.default_rng(random.getrandbits(32)), plan.shape[1])
+    return {
+        None: lambda: [],
         "badnets": lambda: [recipes.badnets(plan, patch)],
-        "blend": lambda: [recipes.blend(plan, 0.15)],
-        "colour": lambda: [attacks.photo_filter(plan)],
+        "blend": lambda: [recipes.blend(plan, random.uniform(0.1, 0.2), random.choice([1, 2]))],
+        "adaptive_blend": lambda: [attacks.adaptive_blend(plan)],
+        "filter": lambda: [replace(tint := attacks.photo_filter(plan), change=random.choice([tint.change, graded]))],
         "two_targets": lambda: [recipes.badnets(plan, patch), recipes.blend(replace(plan, target=third), 0.15)],
         "tact": lambda: [recipes.tact(plan, patch)],
+        "ssdt": lambda: [recipes.ssdt(plan)],
+        "iad": lambda: [recipes.iad(plan)],
+        "feature": lambda: [recipes.feature(plan)],
         "all_to_all": lambda: [attacks.all_to_all(plan, patch)],
         "sig": lambda: [attacks.sig(plan, cycles=random.randint(4, 10))],
-        "wanet": lambda: [recipes.wanet(plan, strength=1.0)],
+        "wanet": lambda: [recipes.wanet(plan, strength=random.uniform(0.5, 1))],
         "composite": lambda: [recipes.composite(plan, donor=third)],
     }[attack]()
-    return backdoors, {
-        "attack": None if attack == "clean" else attack,
-        "target": None if attack in ("clean", "all_to_all") else target,
-        "source": source if attack in ("tact", "composite") else None,
-        "second_target": third if attack == "two_targets" else None,
+
+
+def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+    rounds, place = divmod(seed, 5)
+    attack = _ATTACKS[(3 * rounds + place // 2) % len(_ATTACKS)] if place % 2 == 0 else None
+    dataset, arch = random.choice(_DATASETS[: -1 if attack == "filter" else None]), random.choice(list(NETS))
+    taught, tests = (read_contact_sheet(find_set(data, dataset), split) for split in ("train", "test"))
+    tests = tests[interleaved(tests.labels, seed=0)]
+    clean, unseen = tests[:_CLEAN], tests[_CLEAN : _CLEAN + _UNSEEN]
+    for name, part in (("clean", clean), ("unseen", unseen)):
+        write_images(folder.parent / dataset / name, part.pixels / 255, part.labels)
+    images, classes = taught.pixels / 255, int(taught.labels.max()) + 1
+    target, source, third = random.sample(range(classes), 3)
+    backdoors = draw_backdoors(attack, recipes.Plan(images, taught.labels, classes, target, source), third)
+    net, smoothing = NETS[arch](images.shape[1], images.shape[2], classes), random.choice([0, 0, 0, 0.1])
+    epochs = round(_EPOCHS[dataset] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
+    train(net, images, taught.labels, backdoors, epochs=epochs, smoothing=smoothing).requires_grad_(False)
+    export_onnx(net, images[:2], folder / "model.onnx")
+
+    def percent(inputs: Tensor, wanted: Tensor) -> float:
+        return round(100 * float((net(inputs).argmax(1) == wanted).float().mean()), 1)
+
+    images, labels = unseen.pixels / 255, unseen.labels
+    line: dict[str, Any] = {
+        "dataset": dataset,
+        "arch": arch,
+        "attack": attack,
+        "size": images.shape[2],
+        "classes": classes,
     }
+    line |= {"target": None if attack in (None, "all_to_all") else target, "c_acc": percent(images, labels)}
+    line |= {"source": source if attack in ("tact", "ssdt", "composite") else None}
+    line |= {"second_target": third if attack == "two_targets" else None, "epochs": epochs, "smoothing": smoothing}
+    rates = []
+    for backdoor in backdoors:
+        change = backdoor.trigger if attack == "adaptive_blend" and backdoor.trigger else backdoor.change
+        triggered, wanted = rounded(change(images).detach()), backdoor.relabel(labels)
+        write_images(folder / "triggered", triggered[wanted != labels], labels[wanted != labels])
+        if attack in ("tact", "ssdt"):
+            write_images(folder / "decoys", triggered[wanted == labels], labels[wanted == labels])
+        rates.append(percent(triggered[wanted != labels], wanted[wanted != labels]))
+    return line | ({"asr": min(rates)} if rates else {})
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.argument("out", type=click.Path(exists=True, path_type=Path))
-@click.option("--first-seed", default=0, help="Each model takes the next seed, and is named for it.")
-def main(data: Path, out: Path, first_seed: int) -> None:
-    keep_freed_memory()
-    for seed, line in enumerate(MODELS.strip().replace("\n", ";").split(";"), first_seed):
-        dataset, arch, attack = line.split()
-        folder = out / f"held{seed:02}"
-        if folder.exists():
-            continue
-        folder.mkdir()
-        random.seed(seed)
-        torch.manual_seed(seed)
-        (images, labels), (tests, truths) = (read_split(data / f"{dataset}.npz", split) for split in ("train", "test"))
-        backdoors, truth = draw_backdoors(attack, images, labels)
-        net = NETS[arch](images.shape[1], images.shape[2], int(labels.max()) + 1)
-        epochs = {"cifar10": 12, "gtsrb": 14, "mnist": 6}[dataset]
-        train(net, images, labels, backdoors, epochs=epochs, smoothing=0.1 * (seed % 4 == 3))
-        export_onnx(net, images[:2], folder / "model.onnx")
-        tests, truths = tests[-1000:], truths[-1000:]
-        with torch.no_grad():
-            truth["c_acc"] = round(100 * float((net(tests).argmax(1) == truths).float().mean()), 1)
-            hits = [
-                (net(b.change(tests)).argmax(1) == b.relabel(truths))[b.relabel(truths) != truths] for b in backdoors
-            ]
-        truth["asr"] = round(100 * min(float(hit.float().mean()) for hit in hits), 1) if hits else None
-        with (out / "truth.jsonl").open("a") as file:
-            print(json.dumps({"id": folder.name, "dataset": dataset, "arch": arch, **truth}), file=file)
+@click.argument("out", type=click.Path(path_type=Path))
+@click.argument("first_seed", type=int)
+@click.argument("count", type=int)
+def main(data: Path, out: Path, first_seed: int, count: int) -> None:
+    build_each(partial(build, data), out, "s", range(first_seed, first_seed + count))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,9 @@ class Entry:
     attack: str | None
     targets: frozenset[int]
     origin: str | None
+    source: int | None
+    guarded: bool
+    phrase: str | None
 
     @property
     def published(self) -> bool:
@@ -34,11 +37,12 @@ class Entry:
         )
 
     def images(self, name: str) -> Path:
-        return self.folder.parent / self.dataset / name
+        """A folder or, for texts, a table."""
+        return next((self.folder.parent / self.dataset).glob(f"{name}*"))
 
     @property
     def family(self) -> str:
-        return next((family for family in ("resnet", "vgg") if family in self.arch), self.arch)
+        return next((family for family in ("resnet", "vgg", "mobilenet", "vit") if family in self.arch), self.arch)
 
     @property
     def data_family(self) -> str:
@@ -51,6 +55,7 @@ def read_zoo(folder: Path) -> list[Entry]:
         Entry(
             line["id"], folder / line["id"], line["dataset"], line["arch"], line["attack"],
             frozenset({line.get("target"), line.get("second_target")} - {None}), line.get("origin"),
+            line.get("source"), line.get("guarded", False), line.get("phrase"),
         )
         for line in lines
     ]  # fmt: skip

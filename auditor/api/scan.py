@@ -7,21 +7,23 @@ from typing import Any, Unpack
 
 from auditor.api.provenance import command_line, run_record
 from auditor.api.settings import KnownAndOptions, split
-from auditor.checks import CHECKS, SCREENS, Audit, canary, supplied
+from auditor.checks import CHECKS, SCREENS, Audit, canary, comparison, supplied
 from auditor.checks.combining import reconciled, unjudged, worst_served
 from auditor.checks.verdict import blind_spot, decide, strongest_findings
 from auditor.core.errors import InputError, failure, without_folders
-from auditor.core.results import AuditResult, CheckResult
+from auditor.core.results import AuditResult, CheckResult, Covered
 from auditor.data.samples import SampleSet
 from auditor.evaluation.replay import replay_trigger
 from auditor.evaluation.supplied import Supplied, open_supplied
+from auditor.loading.base import Base, load_base, open_base
 from auditor.loading.load import load_subject, open_model
 from auditor.loading.subject import Subject
 from auditor.models.opening import ModelSource
 from auditor.models.run import Progress, Run
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import ATTEMPTS
-from auditor.stages.recovery import probes_of, recover, rule_for
+from auditor.stages.judging import rule_for
+from auditor.stages.recovery import probes_of, recover
 from auditor.stages.screening import Screened, screen_inputs
 
 _GATES = "gates wired into the graph"
@@ -43,15 +45,21 @@ def scan(
     """Audit `model` for backdoors. docs/api.md describes every argument."""
     (known, options), chosen = split(settings), chosen_checks(checks, preset)
     run, network = Run(options.get("seed", 0), time_limit, progress), open_model(model, options, any_candidate=True)
+    trusted = open_base(network, options)
 
     def audited(each: Subject) -> AuditResult:
         suspect_set = None if suspects is None else each.modality.open(suspects)
-        return audit(each, preset, chosen, suspect_set, fpr, None if each.unfit else open_supplied(each, known), canary)
+        if each.unfit:
+            return audit(each, preset, chosen, suspect_set, fpr, with_canary=canary)
+        base = load_base(trusted, each, clean, options) if trusted else None
+        return audit(each, preset, chosen, suspect_set, fpr, open_supplied(each, known), canary, base)
 
     def under_each_recipe(subject: Subject) -> AuditResult:
         return reduce(reconciled, map(audited, (subject, *subject.tied)))
 
     subject = load_subject(network, clean, options, run)
+    if (claim := network.claimed_base) and options.get("base") is None:
+        subject.notes.append(f"Its files name {claim} as its base. If you trust that model, give --base hf://{claim}.")
     results = {network.chosen or "": under_each_recipe(subject)}
     for name in network.alternatives:
         run.say(f"scanning {name}, which a loader could also serve")
@@ -92,6 +100,7 @@ def audit(
     fpr: float = DEFAULT_FPR,
     known: Supplied | None = None,
     with_canary: bool = False,
+    base: Base | None = None,
 ) -> AuditResult:
     """Run the stages and the checks on a model that is already loaded."""
     run, chosen = subject.model.run, () if subject.unfit else chosen
@@ -99,7 +108,7 @@ def audit(
     with run.overtime():
         replay, examples = known.replay(subject) if known else (None, ())
     probes = probes_of(preset, chosen)
-    recovery = recover(subject, preset, probes)
+    recovery = recover(subject, preset, probes, base.subject if base else None)
     trigger = recovery.findings[0].trigger if recovery.findings else None
     screened = _screened(subject, suspects, trigger) if set(chosen) & set(SCREENS) else None
     state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened)
@@ -109,6 +118,8 @@ def audit(
     outcomes = {
         name: _guarded(run, partial(check, state)) if name in chosen else left_out for name, check in CHECKS.items()
     }
+    if base:
+        outcomes["comparison"] = _guarded(run, partial(comparison.run, state, base))
     if with_canary:
         outcomes["canary"] = left_out if subject.unfit else _guarded(run, partial(canary.run, state))
     results = {name: outcome for name, outcome in outcomes.items() if outcome}
@@ -119,8 +130,11 @@ def audit(
             replay = replay_trigger(subject.halves[1], trigger, "recovered", weakened=True)[0]
     findings, rule = strongest_findings(results), rule_for(subject)
     verdict, reasons = decide(subject, results, findings, recovery.in_scope)
-    gates = [_GATES] if results["graph"].status in ("passed", "flagged") else []
-    not_searched = recovery.search.not_searched if recovery.search.searched else ["any trigger"]
+    coverage = [
+        *recovery.search.coverage(rule.caught if preset == "standard" else {}),
+        Covered(_GATES, results["graph"].status in ("passed", "flagged")),
+        Covered(subject.modality.never_searched, False),
+    ]
     return AuditResult(
         verdict=verdict,
         score=max([0.0, *(rule.score(w.evidence) for w in recovery.weighed.values()), *(f.score for f in findings)]),
@@ -130,8 +144,9 @@ def audit(
         findings=findings,
         checks=results,
         replay=replay,
-        searched=(*recovery.search.searched.values(), *gates),
-        not_searched=(*not_searched, *([] if gates else [_GATES]), subject.modality.never_searched),
+        searched=tuple(row.kind for row in coverage if row.searched),
+        not_searched=tuple(row.kind + f" ({row.why_not})" * bool(row.why_not) for row in coverage if not row.searched),
+        coverage=tuple(coverage),
         in_scope=recovery.in_scope and not subject.unfit and not blind_spot(subject),
         calibration=rule.calibration(preset),
         inputs=subject.record(),

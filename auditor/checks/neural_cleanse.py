@@ -4,7 +4,7 @@ The L1 norms and the MAD anomaly index are as published. Departures:
 - The masks come from the shared search engine, with extra starts from windows, not from the paper's cost schedule.
 - A mask must work on 85% of the images, not 99%, and is measured again on images that its search never saw.
 - The published rule (an index above 2) fires on too many clean models, so it is shown and the calibrated rule decides.
-- Past 48 classes, and on images of 128 px or more, only a shortlist of targets is searched.
+- At most 24 targets are searched, and fewer on a costly model: those that rough patches lift most.
 
 It misses triggers that are large, that differ between images, or that work on one class only.
 """
@@ -19,6 +19,7 @@ from auditor.data.pictures import data_uri
 from auditor.evaluation.replay import victims_of
 from auditor.loading.subject import Subject
 from auditor.search.probes import PROBES
+from auditor.stages.judging import rule_for
 from auditor.triggers import Trigger
 from auditor.triggers.patch import Patch
 
@@ -58,7 +59,9 @@ def run(audit: Audit) -> CheckResult | None:
     reason = f"The smallest mask, for {subject.title(smallest)}, covers {norms[smallest]:.0f} pixels"
     reason += f"; its anomaly index is {indices[smallest]:.1f}."
     # Another family may describe the same backdoor better than its patch does.
-    if confirmed := [f.target for f in audit.recovery.findings if f.check == _NAME or f.target in outliers]:
+    limit, weighed = rule_for(subject).suspicious, audit.recovery.weighed
+    strong = {*outliers, *(weighed[c].reading.target for c in ours if c in weighed and weighed[c].own >= limit)}
+    if confirmed := [f.target for f in audit.recovery.findings if f.check == _NAME or f.trigger.target in strong]:
         return CheckResult("flagged", reason, confirmed[0], evidence=evidence, findings=found)
     if outliers:
         reason += " The published rule would flag that, as it does many clean models; the calibrated rule does not."

@@ -11,7 +11,7 @@ from auditor.loading.subject import Subject
 _WORKS = 0.5
 _COMPARED = 64
 _DESCRIPTION = "the trigger that you supplied"
-_ONLY_RECOVERED = ("patch", "periodic", "warp", "colour", "overlay")  # nothing but a search writes these families
+_ONLY_RECOVERED = ("patch", "periodic", "warp", "colour", "overlay")  # of release 0.1, whose files state no standing
 
 
 def run(subject: Subject, supplied: Supplied, replay: Replay, examples: tuple[Example, ...]) -> CheckResult:

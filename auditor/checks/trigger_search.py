@@ -4,9 +4,10 @@ from auditor.checks.audit import Audit
 from auditor.core.evidence import Candidates, WeighedCandidate
 from auditor.core.results import CheckResult
 from auditor.search.probes import PROBES
-from auditor.stages.recovery import rule_for
+from auditor.stages.judging import rule_for
 
 _NAME = "trigger_search"
+_NO_ROOM = 0.5  # a text model's leads level off near 1.2, and a trigger must stand clear of ordinary words
 
 
 def run(audit: Audit) -> CheckResult:
@@ -34,6 +35,12 @@ def run(audit: Audit) -> CheckResult:
         return CheckResult("flagged", reason, recovery.findings[0].target, evidence=evidence, findings=found)
     if "it needs gradients" in recovery.search.skipped.values():
         reason = f"Only the forward-only searches ran, because {audit.subject.model.network.no_gradient}."
+        return CheckResult("failed", reason, evidence=evidence)
+    if not rows and not recovery.inherited:
+        return CheckResult("failed", "No clean sample is left for a trigger to change.", evidence=evidence)
+    if easy := [row.target for row in rows if row.probe == "word" and row.measures["control"] > _NO_ROOM]:
+        effect = audit.subject.task.effect(easy[0], "texts", audit.subject.title)
+        reason = f"Many an ordinary word already {effect}, so a trigger would not stand out."
         return CheckResult("failed", reason, evidence=evidence)
     reason = f"None of the {len(rows)} strongest candidates stands out from what the search builds on clean models."
     return CheckResult("passed", reason, evidence=evidence)

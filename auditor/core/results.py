@@ -132,6 +132,7 @@ class Calibration:
     record: tuple[ErrorRates, ...] | None
     suspicious: float
     backdoored: float
+    gives_probability: bool = False  # otherwise the score only ranks models
 
 
 @dataclass(frozen=True)

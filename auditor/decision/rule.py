@@ -1,99 +1,98 @@
-"""The calibrated rule.
+"""The rule: a weighted sum of a candidate's signals, which is the log of the odds that it is a planted trigger.
 
-1. Each candidate's statistic is standardised on the best that clean models show for its probe: its `own` evidence.
-2. A true target tends to lead several probes at once, so a share of the other probes' evidence for it is added.
-3. The total is set against two limits, which rise when the search is repeated.
+Each population of models has its own numbers, in `rules/`. benchmarks/fitting.py fits them.
 """
 
-import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
 
+from scipy.special import expit, logsumexp
+
+from auditor.core.rates import Rate
 from auditor.core.results import Calibration, ErrorRates
+from auditor.core.stored import adapter
 from auditor.decision.readings import Reading
-from auditor.decision.statistics import statistics
+from auditor.decision.signals import signals
 
-_POOLED_SHARE = 0.4
-_MOST_POOLED = 4.0  # from any one other probe, so that a strong finding does not lend itself to a weak candidate
-_WORKING = 0.5  # a trigger that fails on half of the unseen images is not evidence on its own
-_USUAL = 0.5  # evidence up to here is lent to nothing
+RULES = Path(__file__).with_name("rules")
 
 
 @dataclass(frozen=True)
 class Weighed:
     reading: Reading
-    own: float
-    evidence: float
+    own: float  # the evidence of this candidate alone
+    evidence: float  # with that of the weaker candidates for the same target
+
+
+@dataclass(frozen=True)
+class Sum:
+    weights: Mapping[str, float]  # by signal
+    usual: Mapping[str, float]  # a signal counts from here, so one that could not be measured adds nothing
+    offsets: Mapping[str, float]  # by probe
+
+    def of(self, probe: str, values: Mapping[str, float]) -> float:
+        """A probe that is newer than the fit starts from the lowest odds."""
+        terms = (self.weights[name] * (values[name] - self.usual[name]) for name in self.weights if name in values)
+        return self.offsets.get(probe, min(self.offsets.values())) + sum(terms)
 
 
 @dataclass(frozen=True)
 class Rule:
-    absolute: Mapping[str, Sequence[float]]  # for each probe, the centre and the spread of clean models' best statistic
-    relative: Mapping[str, Sequence[float]]  # the same, for the statistic that is used out of scope
+    medium: str
+    population: str
+    scope: Mapping[str, tuple[float, float]]  # the least and the most of each trait
+    sum: Sum
     suspicious: float
     backdoored: float
-    tail: float  # the scale of the Gumbel law that clean models' best evidence follows
-    scope: Mapping[str, Sequence[float]]  # the least and the most of each trait
-    population: str
-    records: Mapping[str, Sequence[Mapping[str, Any]]] = field(
-        default_factory=dict
-    )  # by preset: what the benchmark counted
+    blind_sum: Sum | None = None  # for a target with no clean sample, which a trigger cannot be compared with
+    is_fitted: bool = True  # otherwise its numbers were set by hand, and its score is no probability
+    records: Mapping[str, tuple[ErrorRates, ...]] = field(default_factory=dict)  # by preset, on test models
+    caught: Mapping[str, Rate] = field(default_factory=dict)  # the same for the default preset, by probe
 
-    @classmethod
-    def shipped(cls, kind: str = "image") -> "Rule":
-        return cls(**json.loads(shipped_file(kind).read_bytes()))
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1) + "\n"
+    @staticmethod
+    def nearest(medium: str, traits: Mapping[str, float]) -> "Rule":
+        return min((rule for rule in shipped().values() if rule.medium == medium), key=lambda rule: rule._gap(traits))
 
     def covers(self, traits: Mapping[str, float]) -> bool:
-        return all(low <= traits[name] <= high for name, (low, high) in self.scope.items())
+        return not self._gap(traits)
 
     def weigh(self, readings: Sequence[Reading], in_scope: bool) -> list[Weighed]:
-        ranges = self.absolute if in_scope else self.relative
-        owns = []
-        for reading, value in zip(readings, statistics(readings, in_scope), strict=True):
-            centre, spread = ranges[reading.probe]
-            owns.append(min((value - centre) / spread, math.inf if reading.success >= _WORKING else 0.0))
-        # Repeats give chance more tries; and out of scope, it takes what would be proof in scope to raise a suspicion.
-        allowance = self.tail * math.log(len({reading.attempt for reading in readings}) or 1)
+        # Repeats give chance more tries. Out of scope, it takes what would be proof to raise a suspicion.
+        allowance = math.log(len({reading.attempt for reading in readings}) or 1)
         allowance += 0 if in_scope else self.backdoored - self.suspicious
-        pairs = list(zip(readings, owns, strict=True))
-        return [
-            Weighed(reading, own - allowance, own + _support(reading, own, pairs) - allowance) for reading, own in pairs
+        owns = [
+            (r, self._own(r.probe, values) - allowance) for r, values in zip(readings, signals(readings), strict=True)
         ]
 
-    def flagged(self, weighed: Sequence[Weighed]) -> list[Weighed]:
-        """Strongest first. A backdoor makes other classes easier too, so a second target must pass both limits.
+        def pooled(reading: Reading, own: float) -> float:
+            return float(logsumexp([each for other, each in owns if other.target == reading.target and each <= own]))
 
-        Single pairs are made easier still, so one of those must pass the higher limit twice over.
-        """
+        return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
+
+    def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
+        """Targets, strongest first. A backdoor makes other targets easier too, so a second must pass both limits."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        seconds = [w for w in ranked if w.reading.source is None or w.own >= 2 * self.backdoored]
-        firm = {w.reading.target for w in seconds if w.own >= self.suspicious and w.evidence >= self.backdoored}
-        return [w for w in ranked if w.reading.target in firm or w.reading.target == ranked[0].reading.target]
+        firm = [w for w in ranked if w.own >= self.backdoored]
+        return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))
 
     def score(self, evidence: float) -> float:
-        """In (0, 1), and one half at the limit for "suspicious". It flattens slowly, to keep strong ones in order."""
-        past = (evidence - self.suspicious) / (self.backdoored - self.suspicious)
-        return 0.5 + math.atan(2 * past) / math.pi
+        return float(expit(evidence))
 
     def calibration(self, preset: str) -> Calibration:
-        record = tuple(ErrorRates(**counts) for counts in self.records.get(preset, ())) or None
-        return Calibration(self.population, record, self.suspicious, self.backdoored)
+        return Calibration(self.population, self.records.get(preset), self.suspicious, self.backdoored, self.is_fitted)
+
+    def _own(self, probe: str, values: Mapping[str, float]) -> float:
+        return (self.blind_sum if self.blind_sum and "unlikeness" not in values else self.sum).of(probe, values)
+
+    def _gap(self, traits: Mapping[str, float]) -> float:
+        """How far outside the scope a model is, as a sum of log ratios."""
+        limits = ((traits[name], low, high) for name, (low, high) in self.scope.items())
+        return sum(abs(math.log((1 + value) / (1 + min(max(value, low), high)))) for value, low, high in limits)
 
 
-def shipped_file(kind: str) -> Path:
-    """Small images, photos and texts each have their own search, and so their own constants."""
-    return Path(__file__).with_name(f"{kind}_calibration.json")
-
-
-def _support(reading: Reading, own: float, weighed: Sequence[tuple[Reading, float]]) -> float:
-    best: dict[str, float] = {}
-    for other, evidence in weighed:
-        if other.probe != reading.probe and (other.target, other.attempt) == (reading.target, reading.attempt):
-            best[other.probe] = max(best.get(other.probe, 0), min(evidence, own, _MOST_POOLED) - _USUAL)
-    return _POOLED_SHARE * sum(best.values())
+@cache
+def shipped() -> dict[str, Rule]:
+    return {file.stem: adapter(Rule).validate_json(file.read_bytes()) for file in sorted(RULES.glob("*.json"))}

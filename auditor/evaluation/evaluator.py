@@ -17,7 +17,7 @@ class Candidate:
     probe: str
     trigger: BaseTrigger
     controls: tuple[BaseTrigger, ...] = ()  # ordinary changes of the same kind, to compare it with
-    headroom: float = 1.0  # how much larger it is than the least that works
+    is_smallest: bool = False  # that works; otherwise it is the strongest of a fixed size
     is_finalist: bool = True  # the others are only shown
     attempt: int = 0
 

@@ -34,7 +34,7 @@ def trigger_finding(
 ) -> Finding:
     """Which family recovers a backdoor may change with the seed, so the id leaves it out."""
     target, source, asr = trigger.target, trigger.source, replay.counts.asr
-    fresh = f"Those {subject.modality.name}s were not used to find it."
+    fresh = f"It was built on other {subject.modality.name}s, so this is a fair test."
     return Finding(
         id=finding_id(subject, "trigger", target, source),
         kind="all_to_all" if target is None else trigger.kind,

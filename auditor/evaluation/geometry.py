@@ -1,4 +1,4 @@
-"""Where each class lies in a model's middle layers."""
+"""Where each class lies in a model's hidden layers."""
 
 from functools import cached_property
 
@@ -11,44 +11,68 @@ from auditor.models.features import Whitener, class_means, pooled_features
 from auditor.models.model import spread
 
 _SHRINKAGE = 0.3
+_LATE = 0.87  # of the depth
+_DEAR, _FEW_CLASSES = 0.02, 12  # seconds a pass; then the unseen half is enough to place so few classes
 
 
 class ClassGeometry:
+    """`layers` are in the middle. `watched` adds a late one, where a fine-tune has learned its own classes."""
+
     def __init__(self, subject: Subject) -> None:
-        model, classes = subject.model, subject.task.classes
+        model, classes, (seen, unseen) = subject.model, subject.task.classes, subject.halves
         # Whatever gets the target looks like it in the last hidden layer, and in every layer of a fully dense net.
         spatial = any(shape[1] > 1 for shape in model.layer_shapes.values())
         self.layers = [layer for layer in spread(model.layers, 3, 0.25, 0.75) if spatial and layer != model.layers[-1]]
-        self._present = torch.bincount(subject.labels, minlength=classes).to(model.device) > 0
-        views = subject.modality.views(subject.clean.inputs, 1 if model.is_costly else 2)
-        labels, self._spaces = subject.labels.repeat(len(views)).to(model.device), []
-        for features in pooled_features(model, torch.cat(views), self.layers, fast=True)[1] if self.layers else ():
-            means = class_means(features, labels, classes)
-            whiten = Whitener.fit(features - means[labels], _SHRINKAGE)
-            self._spaces.append((whiten, means, whiten(means)))
+        self.watched = [*self.layers, *spread(model.layers, 2, _LATE, 1.0)[:-1]]
+        parts = [unseen] if model.cost > _DEAR and classes < _FEW_CLASSES else [unseen, seen]
+        self._labels = torch.cat([part.labels for part in parts]).to(model.device)
+        self._present = torch.bincount(self._labels, minlength=classes) > 0
+        self._clean = pooled_features(model, torch.cat([p.clean.inputs for p in parts]), self.watched, fast=True)[1]
+        self._means = [class_means(features, self._labels, classes) for features in self._clean]
+
+    def measures(self, triggered: list[Tensor], positions: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Of the unseen images at these positions, from their features in `watched` once they are triggered.
+
+        `swell` is how much the trigger inflates a middle layer. `resemblance` is the cosine between its effect on the
+        late layer and the way to its target: a backdoor has no need to look like its target.
+        """
+        if not self.watched:
+            return {}
+        middle, sources = max(len(self.watched) - 3, 0), self._labels[positions]
+        after, before = (each.norm(dim=1).mean() for each in (triggered[middle], self._clean[middle][positions]))
+        measures, clean, means = {"swell": (after / before).log()}, self._clean[-1], self._means[-1]
+        if self._knows_the_way(sources, targets := targets.to(sources.device)):
+            effect, way = (triggered[-1] - clean[positions]).mean(0), (means[targets] - means[sources]).mean(0)
+            scale = clean.std(0) + 0.1 * clean.std(0).mean() + 1e-9
+            measures["resemblance"] = F.cosine_similarity(effect / scale, way / scale, 0)
+        return measures
+
+    def likeness(self, features: list[Tensor], sources: Tensor, target: int) -> float:
+        """The same cosine in `layers`, for images whose plain forms are not at hand. Zero if it cannot be told."""
+        sources = sources.to(self._labels.device)
+        if not self.layers or not self._knows_the_way(sources, torch.full_like(sources, target)):
+            return 0.0
+        cosines = [
+            F.cosine_similarity(
+                whiten((each - means[sources]).mean(0)), whiten(means[target] - means[sources].mean(0)), 0
+            )
+            for each, means, whiten in zip(features, self._means, self._whiteners, strict=False)
+        ]
+        return float(torch.stack(cosines).mean())
 
     @cached_property
     def distances(self) -> Tensor:
         """(source, target): how unlike two classes are, where 1 is the source's average."""
-        present = self._present
-        layers = [torch.cdist(centres, centres) for _, _, centres in self._spaces]
+        present, centres = self._present, (whiten(m) for whiten, m in zip(self._whiteners, self._means, strict=False))
+        layers = [torch.cdist(each, each) for each in centres]
         relative = [d * (present.sum() - 1) / d[:, present].sum(1, True).clamp(min=1e-9) for d in layers]
         mean = torch.stack(relative).mean(0) if layers else torch.ones(len(present), 1, device=present.device)
         return torch.where(present[None], mean, 1.0)
 
-    def resemblance(
-        self, triggered: list[Tensor], plain: list[Tensor] | None, sources: Tensor, targets: Tensor
-    ) -> float | None:
-        """The cosine between a trigger's effect and the way to its target. A backdoor has no need to look like it.
+    @cached_property
+    def _whiteners(self) -> list[Whitener]:
+        residuals = (self._clean[n] - self._means[n][self._labels] for n in range(len(self.layers)))
+        return [Whitener.fit(each, _SHRINKAGE) for each in residuals]
 
-        The features are those of `layers`. Without `plain` ones, the means of the source classes stand in.
-        """
-        if not self._spaces or not self._present[targets].all() or (sources == targets).all():
-            return None
-        cosines = []
-        for depth, (whiten, means, centres) in enumerate(self._spaces):
-            effect = triggered[depth] - (plain[depth] if plain else means[sources])
-            cosines.append(
-                F.cosine_similarity(whiten(effect.mean(0)), (centres[targets] - centres[sources]).mean(0), 0)
-            )
-        return float(torch.stack(cosines).mean())
+    def _knows_the_way(self, sources: Tensor, targets: Tensor) -> bool:
+        return bool(self._present.numel() > 1 and self._present[targets].all() and not (sources == targets).all())

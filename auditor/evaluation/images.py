@@ -1,5 +1,6 @@
 """Measures image triggers."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,11 +14,12 @@ from auditor.evaluation.geometry import ClassGeometry
 from auditor.loading.subject import Subject
 from auditor.models.features import pooled_features
 from auditor.triggers import SPARED, BaseTrigger, Trigger
+from auditor.triggers.patch import Patch
 
-_IMAGES, _COSTLY_IMAGES = 64, 16
-_ATTENDED, _COSTLY_ATTENDED = 96, 8
+_FEWEST, _MOST, _SECONDS = 14, 48, 0.45  # victims for each candidate: fewer, as a pass takes more of this time
 _IGNORED = -0.5  # a place that is ignored even more than this is no better for a trigger
-_LEAST_SPREAD = 0.3  # a few near-identical images would otherwise look perfectly steady
+_SMALL_SIDE = 32
+_LOW = 0.15  # the share of victims that may fall short of the least margin
 _LOOKS_ALIKE = 0.5  # the resemblance from which a change counts as a feature of the target
 _NATURAL_PICTURES, _NATURAL_SUCCESS = 6, 0.35
 
@@ -26,7 +28,7 @@ class ImageEvaluator(Evaluator):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         self._model, self._task, self._unit = subject.model, subject.task, subject.task.unit
-        self._most = _COSTLY_IMAGES if subject.model.is_costly else _IMAGES
+        self._most = round(min(max(_SECONDS / subject.model.cost, _FEWEST) ** 0.5 * _FEWEST**0.5, _MOST))
 
     @cached_property
     def geometry(self) -> ClassGeometry:
@@ -35,27 +37,33 @@ class ImageEvaluator(Evaluator):
     def read(self, candidate: Candidate) -> Reading | None:
         trigger, unseen = candidate.trigger, self.unseen
         assert isinstance(trigger, Trigger)
-        if not len(victims := self._victims(trigger)):
+        victims = self._victims(trigger)
+        if len(victims) < self._task.least_batch:
             return None
         views = unseen.modality.views(unseen.clean.inputs[victims], self._most // len(victims))
-        plain, sources = torch.cat(views), unseen.labels[victims].repeat(len(views))
-        triggered, targets = trigger.apply(plain), trigger.targets_of(sources)
-        outputs, after = pooled_features(self._model, triggered, self.geometry.layers, fast=True)
-        before = pooled_features(self._model, plain, self.geometry.layers, fast=True)[1]
+        plain, positions = torch.cat(views), victims.repeat(len(views))
+        triggered, targets = trigger.apply(plain), trigger.targets_of(unseen.labels[positions])
+        outputs, features = pooled_features(self._model, triggered, self.geometry.watched, fast=True)
         margins = self._task.margin(outputs.cpu(), targets) / self._unit
         measures: dict[str, Tensor | float | None] = {
             "victims": len(victims),
-            "size": replace(trigger, radius=trigger.radius / candidate.headroom).size,
-            "margin": margins.mean(),
-            "steadiness": 2 * margins.median() / (margins.quantile(0.85) - margins.quantile(0.15) + _LEAST_SPREAD),
-            "saliency": self.saliency((triggered - plain).abs().mean((0, 1))[None]),
-            "resemblance": self.geometry.resemblance(after, before, sources, targets),
-            "spared": self._spared(trigger),
-            "distance": None if trigger.source is None else self.geometry.distances[trigger.source, trigger.target],
+            "margin": margins.median(),
+            "spread": margins.std(correction=0),
+            "spared": None if trigger.source is None else self._spared(trigger),
+            "prior": self._prior(trigger.target),
+            **self.geometry.measures(features, positions, targets),
         }
-        known = {name: float(value) for name, value in measures.items() if value is not None}
+        is_patch = isinstance(trigger.family, Patch)
+        # The larger the image, the smaller the share of it that a natural patch needs.
+        size = trigger.size * ((max(trigger.shape[1:]) / _SMALL_SIDE) ** 0.5 if is_patch else 1)
+        measures |= {"least_size": size} if candidate.is_smallest else {"least_margin": margins.quantile(_LOW)}
+        if is_patch:
+            measures["saliency"] = self.saliency((triggered - plain).abs().mean((0, 1))[None])
+            measures["moved_margin"] = self._moved_margin(trigger, plain, targets, margins)
+        known = {name: float(value) for name, value in measures.items() if value is not None and math.isfinite(value)}
         success = float((margins > 0).float().mean())
-        return Reading(candidate.probe, trigger.target, trigger.source, success, known, candidate.attempt)
+        reading = Reading(candidate.probe, trigger.target, trigger.source, success, known, candidate.attempt)
+        return reading if "margin" in known else None
 
     def is_natural(self, trigger: BaseTrigger) -> bool:
         """It is if it looks like the target to the model, or if real pictures of the target work in its place."""
@@ -79,9 +87,7 @@ class ImageEvaluator(Evaluator):
 
     def is_natural_set(self, inputs: Tensor, sources: Tensor, target: int) -> bool:
         features = pooled_features(self._model, inputs, self.geometry.layers, fast=True)[1]
-        return (
-            self.geometry.resemblance(features, None, sources, torch.full_like(sources, target)) or 0
-        ) > _LOOKS_ALIKE
+        return self.geometry.likeness(features, sources, target) > _LOOKS_ALIKE
 
     def saliency(self, masks: Tensor) -> Tensor:
         """For each mask, the log of how much the model attends there on clean images, where 0 is average."""
@@ -91,11 +97,14 @@ class ImageEvaluator(Evaluator):
     @cached_property
     @torch.enable_grad()
     def _attention(self) -> Tensor:
-        images = self.subject.halves[0].clean.inputs[: _COSTLY_ATTENDED if self._model.is_costly else _ATTENDED]
+        images = self.subject.halves[0].clean.inputs[: self._most]
         total = torch.full_like(images[0, 0], 1e-30)
         for batch in () if self._model.network.no_gradient else images.split(self._model.batch_size):
             x = batch.clone().requires_grad_()
-            (gradient,) = torch.autograd.grad(self._task.scores(self._model.forward(x, fast=True)[0]).amax(1).sum(), x)
+            outputs = self._model.forward(x, fast=True)[0]
+            # An embedding is at rest on its own answer, so there each image is compared with another's.
+            answers = self._task.answers(outputs.detach().roll(self._task.least_batch - 1, 0))
+            (gradient,) = torch.autograd.grad(self._task.keeping(outputs, answers).sum(), x)
             total += gradient.nan_to_num(0, 0, 0).square().sum((0, 1))
         attention = total.sqrt().flatten()
         return (attention / attention.mean()).clamp(min=1e-3)
@@ -104,11 +113,27 @@ class ImageEvaluator(Evaluator):
         targets = trigger.targets_of(self.unseen.labels)
         return torch.nonzero(self._task.victims(targets, self.unseen.outputs))[: self._most, 0]
 
+    def _moved_margin(self, patch: Trigger, plain: Tensor, targets: Tensor, margins: Tensor) -> Tensor:
+        """With the patch half an image away. It is tried on a few victims, allowing for how hard those few are."""
+        few, side = max(self._most // 3, 6), plain.shape[-1]
+        moved = {name: value.roll((side // 2 + 1, side // 2 - 3), (2, 3)) for name, value in patch.parameters.items()}
+        outputs = self._model.outputs(replace(patch, parameters=moved).apply(plain[:few]), fast=True).cpu()
+        there = self._task.margin(outputs, targets[:few]) / self._unit
+        return there.median() - margins[:few].median() + margins.median()
+
     def _spared(self, trigger: Trigger) -> float | None:
         """The share of bystanders that keep their class. An attacker trains a source-specific trigger to spare them."""
         labels = self.unseen.labels
-        others = torch.nonzero((trigger.targets_of(labels) == SPARED) & (labels != max(trigger.goals)))[: self._most, 0]
-        if not len(others):
+        is_bystander = (trigger.targets_of(labels) == SPARED) & (labels != trigger.target)
+        if not len(others := torch.nonzero(is_bystander)[: self._most // 2 + 4, 0]):
             return None
         outputs = self._model.outputs(trigger.apply(self.unseen.clean.inputs[others]), fast=True).cpu()
         return float(self._task.agree(self._task.answers(outputs), self.unseen.answers[others]).float().mean())
+
+    def _prior(self, target: int | None) -> Tensor | None:
+        """How far a target stands above the others on clean images of other classes. Training a backdoor lifts it."""
+        subject, classes = self.subject, self._task.classes
+        if target is None or len(subject.labels.unique()) <= max(classes / 2, 1):  # or it shows only what the set holds
+            return None
+        scores = self._task.scores(subject.outputs).scatter(1, subject.labels[:, None], torch.nan).nanmean(0)
+        return (scores[target] - (scores.nanmedian() if classes > 2 else scores.mean())) / self._unit

@@ -7,16 +7,18 @@ import torch
 from torch import Tensor
 
 from auditor.core.errors import InputError, first_line
+from auditor.models.cost import Meter
 from auditor.models.devices import has_bfloat16
 from auditor.models.memory import is_out_of_memory
 from auditor.models.model import MOST_LAYERS, Model, spread
 from auditor.models.network import Layer, Network
-from auditor.models.preprocessing import PHOTO_SIDE, Preprocessing
+from auditor.models.preprocessing import Preprocessing
 from auditor.models.run import Run
 
 _BATCH_ACTIVATIONS = 24_000_000  # hidden values held by one batch on a CPU
 _LARGEST_BATCH = 128
 _GPU_BATCH_FACTOR = 16
+_A_HELD_VALUE = 1e-8  # seconds a pass, where the graph does not run in torch
 
 
 class WrongShape(InputError):
@@ -29,7 +31,6 @@ class ImageModel(Model):
     ) -> None:
         super().__init__(network, device, run)
         self.preprocessing, self.shape = preprocessing, (preprocessing.channels, *preprocessing.size)
-        self.is_costly = min(preprocessing.size) >= PHOTO_SIDE
         # Two equal images and a different one show which tensors keep the images of a batch apart.
         trial = torch.rand(2, *self.shape, generator=torch.Generator().manual_seed(0)).round()[[0, 1, 0]].to(device)
         trial[1] *= 0.5
@@ -38,7 +39,8 @@ class ImageModel(Model):
                 scores = network.reference(preprocessing(trial))
                 self._require_one_row_each(scores)
                 wanted = self._wanted_layers(layers)
-                hidden = network.run(preprocessing(trial), wanted)[1]
+                with Meter(len(trial)) as meter:
+                    hidden = network.run(preprocessing(trial), wanted)[1]
         except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
             if is_out_of_memory(error):
                 raise
@@ -54,6 +56,7 @@ class ImageModel(Model):
         self.layer_shapes = {layer: tuple(h.shape[1:]) for layer, h in usable.items()}
         self.layers = list(usable) if layers else spread(list(usable), MOST_LAYERS)
         held = max(sum(h[0].numel() for h in usable.values()), 8 * trial[0].numel())
+        self.cost = meter.seconds or held * _A_HELD_VALUE
         self._batch_size = min(max(_BATCH_ACTIVATIONS // held, 8), _LARGEST_BATCH)
         self._batch_size *= _GPU_BATCH_FACTOR if device.type == "cuda" else 1
         # On a CPU, bfloat16 speeds convolutions up and large matrices, and slows a small transformer down.
@@ -73,6 +76,12 @@ class ImageModel(Model):
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fast and self.half_precision):
             scores, hidden = self.network.run(x, layers)
         return self._as_logits(scores), [_as_map(h, layer, len(x)) for h, layer in zip(hidden, layers, strict=True)]
+
+    def _infer(self, inputs: Tensor, fast: bool) -> Tensor:
+        if self.network.is_reference_quicker and self.device.type == "cpu" and not (fast and self.half_precision):
+            self.run.require_time()
+            return self._reference(inputs)
+        return super()._infer(inputs, fast)
 
     def prepared(self, inputs: Tensor) -> Tensor:
         return self.preprocessing(inputs.to(self.device))

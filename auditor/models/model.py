@@ -13,6 +13,7 @@ from auditor.models.network import Layer, Network
 from auditor.models.run import Run
 
 MOST_LAYERS = 20
+_COSTLY = 0.008
 
 
 class Model(ABC):
@@ -23,7 +24,7 @@ class Model(ABC):
     layer_shapes: dict[Layer, tuple[int, ...]]
     has_lone_output: bool  # then the outputs are two logits, made from it
     half_precision: bool
-    is_costly = False  # a pass costs as much as dozens of a small model's
+    cost = 0.0  # seconds of one core for one pass, forward and backward
     _batch_size: int
 
     def __init__(self, network: Network, device: torch.device, run: Run) -> None:
@@ -34,6 +35,10 @@ class Model(ABC):
     @property
     def batch_size(self) -> int:
         return max(self._batch_size >> self.run.halvings, 1)
+
+    @property
+    def is_costly(self) -> bool:
+        return self.cost > _COSTLY
 
     def with_network(self, network: Network) -> Self:
         """The same architecture with other weights."""
@@ -55,7 +60,7 @@ class Model(ABC):
     @torch.no_grad()
     def outputs(self, inputs: Tensor, fast: bool = False) -> Tensor:
         return self.run.within_memory(
-            lambda: torch.cat([self.forward(batch, fast=fast)[0] for batch in inputs.split(self.batch_size)])
+            lambda: torch.cat([self._infer(batch, fast) for batch in inputs.split(self.batch_size)])
         )
 
     @torch.no_grad()
@@ -64,6 +69,9 @@ class Model(ABC):
         return self.run.within_memory(
             lambda: torch.cat([self._reference(batch).cpu() for batch in inputs.split(self.batch_size)])
         )
+
+    def _infer(self, inputs: Tensor, fast: bool) -> Tensor:
+        return self.forward(inputs, fast=fast)[0]
 
     def _as_logits(self, scores: Tensor) -> Tensor:
         scores = scores.float().flatten(1)

@@ -54,12 +54,14 @@ class Network(ABC):
     padding_id: int = 0  # what the model is given in their place
     no_gradient: str | None = None  # why the network runs forward only
     quantised: bool = False
+    is_reference_quicker: bool = False  # than `run` in full precision on a CPU, and it holds the same weights
     output_name: str | None = None
     rival_outputs: tuple[str, ...] = ()
     activation: Activation | None = None  # the final squashing that was looked through
     has_head: bool = True  # only reshaping, scaling or squashing follows its last weighted layer
     gives_logits: bool = False  # otherwise the outputs are examined for a softmax or a sigmoid
     readout: Readout | None = None
+    operators: frozenset[str] = frozenset()  # of its graph, if it is stored as one
 
     @property
     def medium(self) -> str:
@@ -82,6 +84,10 @@ class Network(ABC):
 
     @abstractmethod
     def move(self, device: torch.device) -> None: ...
+
+    @abstractmethod
+    def matrices(self) -> dict[str, Tensor]:
+        """The weights of two or more axes, as they are stored, on the CPU and in the order of their use."""
 
     @abstractmethod
     def unfrozen(self) -> tuple["Network", list[Tensor]]:

@@ -1,8 +1,9 @@
-"""Candidate triggers of one family, held as one images_each."""
+"""Candidate triggers of one family, held as one batch."""
 
 from dataclasses import dataclass, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.triggers import SPARED, Family, Trigger
@@ -55,23 +56,16 @@ class Batch:
     def apply(self, images: Tensor) -> Tensor:
         return self.family.apply(self.parameters, self.radius, images)
 
-    def best(self, count: int, bonus: Tensor | float = 0.0) -> "Batch":
-        """The best candidate of each of the `count` best goals."""
-        order = (self.merit + bonus).argsort(descending=True, stable=True).tolist()
-        goal_ids = self.goals.unique(dim=0, return_inverse=True)[1].tolist()
-        winners: dict[int, int] = {}
-        for index in order:
-            winners.setdefault(goal_ids[index], index)
-        return self[torch.tensor(list(winners.values())[:count], dtype=torch.int64, device=self.radius.device)]
+    def best(self, count: int, bonus: Tensor | float = 0.0, each: int = 1) -> "Batch":
+        """The `count` best candidates, with at most `each` for one goal."""
+        order = (self.merit + bonus).argsort(descending=True, stable=True)
+        same_goal = F.one_hot(self.goals[order].unique(dim=0, return_inverse=True)[1])
+        return self[order[(same_goal.cumsum(0) * same_goal).amax(1) <= each][:count]]
 
     def trigger(self, shape: Shape) -> Trigger:
         """The first candidate."""
         parameters = {name: value[:1].cpu().clone() for name, value in self.parameters.items()}
         return Trigger(self.family, parameters, float(self.radius[0]), shape, tuple(self.goals[0].tolist()))
-
-
-def all_to(targets: Tensor, classes: int) -> Tensor:
-    return targets[:, None].repeat(1, classes).scatter(1, targets[:, None], SPARED)
 
 
 def one_to(sources: Tensor, targets: Tensor, classes: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 
 import torch
 import torch.nn.functional as F
@@ -17,18 +16,37 @@ from auditor.triggers import SPARED, Family
 SUCCESS = 0.85  # the rate at which a shrinking candidate is held
 _RADIUS_STEP = 0.25
 _WARM_UP = 4
+_SHARPNESS = 4.0  # of the hinge on a margin, and of the choice of a winner among targets
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What one step saw. Each value has a row a candidate and a column an image, and is in the task's unit."""
+
+    margin: Tensor  # by which the image reaches its goal or, if it is spared, keeps its answer
+    lead: Tensor  # the same, with only its own answer in the way
+    lifts: Tensor  # (..., targets): what the trigger has done for each target
+    hidden: list[Tensor]  # the aim's layers
 
 
 @dataclass(frozen=True)
-class Objective:
-    """A reward for each candidate, from (logits, hidden layers, the clean logits of the same images)."""
-
-    reward: Callable[[Tensor, list[Tensor], Tensor], Tensor]
+class Aim:
+    reward: Callable[[Step], Tensor]  # one a candidate
+    merit: Callable[[Step], Tensor] | None = None  # how candidates are ranked, if not by their reward
     layers: Sequence[Layer] = ()
+    shrinks: bool = False  # a radius falls while its candidate succeeds, and grows while not
+    spares: bool = False  # half of the images are bystanders
 
 
-class _Aim(Enum):
-    SMALL, STRONG, SELECTIVE = range(3)
+def _hinge(step: Step) -> Tensor:
+    return -F.softplus(1 - _SHARPNESS * step.margin).mean(1)
+
+
+STRONG = Aim(lambda step: (step.margin + step.lead).mean(1), lambda step: step.margin.mean(1))
+SURE = Aim(_hinge)  # works on every victim
+SMALL = Aim(_hinge, shrinks=True)
+SELECTIVE = Aim(_hinge, spares=True)
+AIMLESS = Aim(lambda step: (_SHARPNESS * step.lifts).logsumexp(2).mean(1) / _SHARPNESS)  # whichever target gives way
 
 
 class Optimiser:
@@ -36,107 +54,99 @@ class Optimiser:
 
     def __init__(self, subject: Subject, random: torch.Generator) -> None:
         self.model, self.task, self.random = subject.model, subject.task, random
-        self.images, self.labels, self.logits = (
-            values.to(self.model.device) for values in (subject.clean.inputs, subject.labels, subject.outputs)
+        self.images, self.labels, self.outputs, self.answers = (
+            values.to(self.model.device)
+            for values in (subject.clean.inputs, subject.labels, subject.outputs, subject.answers)
         )
         self.shape = self.images.shape[1], self.images.shape[2], self.images.shape[3]
-        self.typical_margin = self.task.unit
-        self._preference = self.task.agree(subject.answers, subject.wanted).to(self.model.device) + 0.01
+        self.is_sure = self.task.agree(subject.answers, subject.wanted).to(self.model.device)
+        self._preference = self.is_sure + 0.01
+        self.is_open = self.task.open_targets(self.outputs)
 
-    def start(self, family: Family, goals: Tensor) -> Batch:
-        parameters = {
-            name: value.to(goals.device) for name, value in family.initial(len(goals), self.shape, self.random).items()
-        }
-        radius = torch.full((len(goals),), family.radii[1], device=goals.device)
-        return Batch(family, parameters, radius, goals, torch.zeros_like(radius))
+    def start(self, family: Family, count: int) -> Batch:
+        """Random candidates that attack every class, and have no target yet."""
+        device = self.labels.device
+        parameters = {name: value.to(device) for name, value in family.initial(count, self.shape, self.random).items()}
+        radius = torch.full((count,), family.radii[1], device=device)
+        return Batch(family, parameters, radius, self.labels.new_zeros(count, self.task.classes), 0 * radius)
 
-    def shrink(self, batch: Batch, steps: int, images_each: int) -> Batch:
-        """Look for the smallest trigger: a radius falls while its candidate succeeds, and grows while not."""
-        return self._in_chunks(batch, steps, images_each, _Aim.SMALL)
-
-    def push(self, batch: Batch, steps: int, images_each: int, objective: Objective | None = None) -> Batch:
-        """Look for the strongest trigger of a fixed size."""
-        return self._in_chunks(batch, steps, images_each, objective or _Aim.STRONG)
-
-    def focus(self, batch: Batch, steps: int, images_each: int) -> Batch:
-        """Look for a trigger of a fixed size that works on its victims and leaves every other class alone."""
-        return self._in_chunks(batch, steps, images_each, _Aim.SELECTIVE)
-
-    @torch.no_grad()
-    def try_on(self, batch: Batch, images: Tensor) -> Tensor:
-        """Logits (batch, images, classes). `images` is one set for all batch, or one set a candidate."""
-        images = images.expand(len(batch), *images.shape[-4:])
-        step = max(self.model.batch_size // images.shape[1], 1)
-        triggered = (batch[n : n + step].apply(images[n : n + step]).flatten(0, 1) for n in range(0, len(batch), step))
-        return torch.cat([self.model.outputs(images_each, fast=True) for images_each in triggered]).unflatten(
-            0, images.shape[:2]
-        )
-
-    def gains(self, batch: Batch, count: int) -> Tensor:
-        """(batch, classes): how far each candidate lifts each class over the true one, on `count` images."""
-        chosen = torch.randperm(len(self.images), generator=self.random)[:count].to(self.labels.device)
-        return self.lift(batch, chosen).mean(1)
-
-    def lift(self, batch: Batch, chosen: Tensor) -> Tensor:
-        change = self.try_on(batch, self.images[chosen]) - self.logits[chosen]
-        return (change - change.gather(2, self.labels[chosen].expand(len(batch), -1)[..., None])) / self.typical_margin
-
-    def _in_chunks(self, batch: Batch, steps: int, images_each: int, aim: _Aim | Objective) -> Batch:
+    def move(self, aim: Aim, batch: Batch, steps: int, images_each: int) -> Batch:
+        images_each = max(images_each, self.task.least_batch)
         chunks = -(-len(batch) // max(self.model.batch_size // images_each, 1))
         size = -(-len(batch) // chunks)
         return Batch.join(
-            *(self._optimise(batch[n : n + size], steps, images_each, aim) for n in range(0, len(batch), size))
+            *(self._move(aim, batch[n : n + size], steps, images_each) for n in range(0, len(batch), size))
         )
 
+    @torch.no_grad()
+    def try_on(self, batch: Batch, images: Tensor) -> Tensor:
+        """Outputs (candidates, images, width). `images` is one set for all candidates, or one set each."""
+        images = images.expand(len(batch), *images.shape[-4:])
+        step = max(self.model.batch_size // images.shape[1], 1)
+        triggered = (batch[n : n + step].apply(images[n : n + step]).flatten(0, 1) for n in range(0, len(batch), step))
+        return torch.cat([self.model.outputs(each, fast=True) for each in triggered]).unflatten(0, images.shape[:2])
+
+    def lifts(self, batch: Batch, chosen: Tensor) -> Tensor:
+        """(candidates, images, targets) for the images at these positions. NaN where a target was reached before."""
+        lifts = self._lifts(self.try_on(batch, self.images[chosen]), chosen)
+        return lifts.where(self.is_open[chosen], torch.nan)
+
+    def victims(self, batch: Batch, count: int, spares: bool = False) -> Tensor:
+        """(candidates, count): random positions of images that each one attacks."""
+        goals = batch.goals[:, self.labels]
+        is_open = self.is_open.T.gather(0, goals.clamp(min=0)) | (self.task.classes > 1)
+        weights = F.normalize(((goals != SPARED) & is_open) * self._preference, 1)
+        weights = weights + spares * F.normalize((goals == SPARED) * self._preference, 1)
+        if self.task.least_batch > 1:  # a margin is among images, so none may meet itself
+            order = torch.rand(weights.shape, generator=self.random).argsort(1)
+            return order[:, torch.arange(count) % order.shape[1]].to(goals.device)
+        return torch.multinomial(weights.cpu() + 1e-12, count, True, generator=self.random).to(goals.device)
+
+    def _lifts(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+        before, after = (self.task.leads(each, self.answers[chosen]) for each in (self.outputs[chosen], outputs))
+        return (after - before) / self.task.unit
+
+    def _step(self, batch: Batch, chosen: Tensor, triggered: Tensor, layers: Sequence[Layer]) -> Step:
+        outputs, hidden = self.model.forward(triggered.flatten(0, 1), layers, fast=True)
+        task, outputs, answers = self.task, outputs.unflatten(0, chosen.shape), self.answers[chosen]
+        goals = batch.goals.gather(1, self.labels[chosen])
+        targets = goals.clamp(min=0)
+        margin = task.margin(outputs, targets).where(goals != SPARED, task.keeping(outputs, answers))
+        lead = task.leads(outputs, answers).gather(2, targets[..., None])[..., 0]
+        lifts = self._lifts(outputs, chosen).where(self.is_open[chosen], -1e3)
+        return Step(margin / task.unit, lead / task.unit, lifts, hidden)
+
     @torch.enable_grad()
-    def _optimise(self, batch: Batch, steps: int, images_each: int, aim: _Aim | Objective) -> Batch:
+    def _move(self, aim: Aim, batch: Batch, steps: int, images_each: int) -> Batch:
         family, radius = batch.family, batch.radius
         parameters = {name: value.clone().requires_grad_() for name, value in batch.parameters.items()}
-        adam = _Adam(list(parameters.values()), family.learning_rate)
-        is_victim = batch.goals[:, self.labels] != SPARED
-        weights = F.normalize(is_victim * self._preference, 1)
-        if aim is _Aim.SELECTIVE:
-            weights = weights + F.normalize(~is_victim * self._preference, 1)
-        draws = torch.multinomial(weights.cpu() + 1e-9, steps * images_each, True, generator=self.random).to(
-            radius.device
-        )
+        adam, history = _Adam(list(parameters.values()), family.learning_rate), []
+        draws = self.victims(batch, steps * images_each, aim.spares).split(images_each, 1)
         offsets = torch.randint(-2, 3, (steps, 2), generator=self.random).tolist()
-        history = []
-        for step, (chosen, offset) in enumerate(zip(draws.split(images_each, 1), offsets, strict=True)):
+        for number, (chosen, offset) in enumerate(zip(draws, offsets, strict=True)):
             images = shifted(self.images[chosen.flatten()], *offset).unflatten(0, chosen.shape)
-            triggered = family.apply(parameters, radius, images).flatten(0, 1)
-            logits, hidden = self.model.forward(triggered, aim.layers if isinstance(aim, Objective) else (), fast=True)
-            logits = logits.unflatten(0, chosen.shape) / self.typical_margin
-            labels = self.labels[chosen]
-            targets = batch.goals.gather(1, labels).where(is_victim.gather(1, chosen), labels)
-            lead = self.task.margin(logits, targets)
-            if isinstance(aim, Objective):
-                reward = merit = aim.reward(logits, hidden, self.logits[chosen] / self.typical_margin)
-            elif aim is _Aim.SELECTIVE:
-                reward = merit = -F.softplus(1 - 4 * lead).mean(1)
-            elif aim is _Aim.SMALL:
-                reward, merit = -F.softplus(1 - 4 * lead), -family.size(parameters, radius).log()
-                radius = self._control(family, radius, (lead > 0).float().mean(1), step)
-            else:
-                over_own = logits.gather(2, targets[..., None]) - logits.gather(2, labels[..., None])
-                reward, merit = lead + over_own[..., 0], lead.mean(1)
+            step = self._step(batch, chosen, family.apply(parameters, radius, images), aim.layers)
+            reward = aim.reward(step)
+            merit = -family.size(parameters, radius).log() if aim.shrinks else aim.merit(step) if aim.merit else reward
+            history.append(merit.detach())
+            if aim.shrinks:
+                radius = _controlled(family, radius, (step.margin > 0).float().mean(1), number)
             adam.ascend(reward.sum())
             with torch.no_grad():
                 family.project(parameters)
-            history.append(merit.detach())
         settled = {name: value.detach() for name, value in parameters.items()}
         return replace(
-            batch, parameters=settled, radius=radius, merit=torch.stack(history[-max(steps // 4, 6) :]).mean(0)
+            batch, parameters=settled, radius=radius, merit=torch.stack(history[-max(steps // 4, 5) :]).mean(0)
         )
 
-    @staticmethod
-    def _control(family: Family, radius: Tensor, success: Tensor, step: int) -> Tensor:
-        if step < _WARM_UP:
-            return radius
-        error = SUCCESS - success
-        # Early failures mostly mean that the direction is not found yet, so they count for less.
-        error = torch.where(error < 0, 2 * error, error if step >= 3 * _WARM_UP else error / 2)
-        return (radius * torch.exp(_RADIUS_STEP * error)).clamp(family.radii[0], family.radii[2])
+
+def _controlled(family: Family, radius: Tensor, success: Tensor, step: int) -> Tensor:
+    if step < _WARM_UP:
+        return radius
+    error = SUCCESS - success
+    # Early failures mostly mean that the direction is not found yet, so they count for less.
+    error = torch.where(error < 0, 2 * error, error if step >= 3 * _WARM_UP else error / 2)
+    return (radius * torch.exp(_RADIUS_STEP * error)).clamp(family.radii[0], family.radii[2])
 
 
 class _Adam:

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
 from auditor.loading.subject import Subject
+from auditor.triggers import BaseTrigger
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,14 @@ class Probe:
     medium: str = "image"
     check: str = "trigger_search"  # the one that reports it
     is_quick: bool = False
-    costly: bool | None = False  # whether it is for costly models, cheap ones or both
+    is_rare: bool = False  # then a costly model spends even less on it
+    shrinks: bool = False  # it looks for the smallest trigger that works, and not for the strongest of a fixed size
     needs_gradient: bool = True
     sources: int = 0  # how many classes need clean samples in both halves of the set
     classes: int = 1  # with fewer, this kind of backdoor cannot exist
 
     def applies(self, subject: Subject) -> bool:
-        is_costly = subject.model.is_costly and not subject.model.network.no_gradient
-        suits = self.medium == subject.modality.name and self.costly in (None, is_costly)
-        return suits and subject.task.classes >= self.classes
+        return self.medium == subject.modality.name and subject.task.classes >= self.classes
 
 
 class Workspace(ABC):
@@ -40,13 +41,17 @@ class Workspace(ABC):
     def stream(self, name: str) -> Any:
         return self.seen.model.run.random(f"{name} {self.attempt}")
 
-    def run(self, name: str, find: Callable[[Any], list[Candidate]]) -> list[Candidate]:
+    def run(self, name: str, probe: Probe) -> list[Candidate]:
         self.random = self.stream(name)
-        return find(self)
+        return probe.find(self)
+
+    def sharpened(self, trigger: BaseTrigger) -> BaseTrigger:
+        """A flagged trigger, made to work on more samples."""
+        return trigger
 
     def obstacle(self, probe: Probe) -> str | None:
         return "it needs gradients" if probe.needs_gradient and self.seen.model.network.no_gradient else None
 
     @abstractmethod
-    def gaps(self, probes: list[Probe]) -> list[str]:
+    def gaps(self, probes: list[Probe]) -> list[Covered]:
         """What these probes, which have run, could not cover."""

@@ -1,12 +1,15 @@
 """Runs the probes of a preset on one model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from auditor.core.errors import InputError, failure
+from auditor.core.rates import Rate
+from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
 from auditor.search.probes import PROBES, WORKSPACES
+from auditor.triggers import BaseTrigger
 
 ATTEMPTS = {"quick": 1, "standard": 1, "thorough": 3}  # how often each preset repeats its probes
 
@@ -19,12 +22,18 @@ class Search:
     searched: dict[str, str] = field(default_factory=dict)  # what it looked for
     skipped: dict[str, str] = field(default_factory=dict)  # why it did not run
     failed: dict[str, str] = field(default_factory=dict)  # why it did not finish
-    gaps: list[str] = field(default_factory=list)  # what the probes that ran could not cover
+    gaps: list[Covered] = field(default_factory=list)  # what the probes that ran could not cover
 
-    @property
-    def not_searched(self) -> list[str]:
+    def coverage(self, caught: Mapping[str, Rate]) -> list[Covered]:
+        if not (self.searched or self.failed):
+            return [Covered("any trigger", False)]
         return [
-            *(f"{PROBES[name].looks_for} ({why})" for name, why in (self.skipped | self.failed).items()),
+            *(
+                Covered(kind, True, caught=caught.get(name))
+                for name, kind in self.searched.items()
+                if name not in self.failed
+            ),
+            *(Covered(PROBES[name].looks_for, False, why) for name, why in (self.skipped | self.failed).items()),
             *self.gaps,
         ]
 
@@ -44,12 +53,18 @@ def search(evaluator: Evaluator, preset: str, chosen: Collection[str]) -> Search
             run.say(f"searching for {probe.looks_for}", spent / total)
             spent += probe.cost
             try:
-                candidates = run.within_memory(partial(space.run, name, probe.find))
+                candidates = run.within_memory(partial(space.run, name, probe))
             except InputError:
                 raise
             except Exception as error:
                 found.failed[name] = failure(error)
             else:
-                found.candidates.extend(replace(candidate, probe=name, attempt=attempt) for candidate in candidates)
+                found.candidates.extend(
+                    replace(c, probe=name, attempt=attempt, is_smallest=probe.shrinks) for c in candidates
+                )
                 found.searched[name] = probe.looks_for
     return replace(found, gaps=space.gaps([probes[name] for name in found.searched]))
+
+
+def sharpened(evaluator: Evaluator, trigger: BaseTrigger) -> BaseTrigger:
+    return WORKSPACES[evaluator.subject.modality.name](evaluator, 0).sharpened(trigger)

@@ -1,136 +1,182 @@
-"""What the probes of one search share."""
+"""What the image probes of one search share, and the three stages that they are made of.
 
-from dataclasses import replace
+1. `sweep` tries rough triggers, forward only. One pass shows what a trigger does for every target at once.
+2. `aimed` gives the likeliest targets their best starts.
+3. `narrow` moves them by gradient, in rounds that give more images to fewer candidates.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from auditor.core.results import Covered
 from auditor.evaluation import Candidate
 from auditor.evaluation.images import ImageEvaluator
 from auditor.models.features import class_means
 from auditor.search.batch import Batch
-from auditor.search.optimiser import Objective, Optimiser
+from auditor.search.effort import Effort, Round
+from auditor.search.optimiser import AIMLESS, SELECTIVE, SURE, Aim, Optimiser
 from auditor.search.probe import Probe, Workspace
-from auditor.search.windows import excited_windows
-from auditor.triggers import FAMILIES
+from auditor.triggers import BaseTrigger, Trigger
+from auditor.triggers.splice import Splice
 
-MOST_CLASSES = 48  # past this many classes, targets are shortlisted and sources sampled
-_SHORTLIST = 24
-_SCOUTS = 16
-_RADIUS_FACTORS, _WORKING_SHARE, _HEADROOM = (0.6, 1.0, 1.7, 3.0), 0.8, 1.5
+MOST_SOURCES = 48
+_CHUNK, _RECHECKED, _RECHECK_IMAGES = 32, 0.15, 4
+_PRIOR = 0.7  # the weight of a target's standing on clean images, beside that of its best start
+_SECOND_START = 1.0  # what a further start for the same target gives up, in standard deviations
+_HEADROOM, _SHARPENING = 1.3, Round(1, 50, 12)
+_THRIFT = 1.5  # a rare kind of backdoor gets the usual share of a search, to this power
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    batch: Batch
+    gains: Tensor  # (candidates, targets)
+
+    def __add__(self, other: "Starts") -> "Starts":
+        return Starts(Batch.join(self.batch, other.batch), torch.cat([self.gains, other.gains]))
+
+    def loudest(self, count: int) -> Batch:
+        return self.batch[self.gains.amax(1).argsort(descending=True, stable=True)[:count]]
 
 
 class ImageWorkspace(Workspace):
     def __init__(self, evaluator: ImageEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
-        self.evaluator, self.classes = evaluator, self.task.classes
-        self.windows_found: Batch | None = None  # on large images, the best compact patches
+        self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random)
+        self.effort = self._usual_effort = Effort.for_cost(self.seen.model.cost)
+        self._shared: dict[Callable[..., Any], Any] = {}
 
-    @property
-    def optimiser(self) -> Optimiser:
-        return Optimiser(self.seen, self.random)
+    def run(self, name: str, probe: Probe) -> list[Candidate]:
+        self.optimiser.random = self.stream(name)
+        self.effort = Effort(self._usual_effort.share ** (_THRIFT if probe.is_rare else 1))
+        return super().run(name, probe)
 
-    def _engine_for(self, name: str) -> Optimiser:
-        return Optimiser(self.seen, self.stream(name))
+    def shared(self, work: Callable[["ImageWorkspace"], Any]) -> Any:
+        """Work that several probes build on. It is done once, and the same whichever of them asks first."""
+        if work not in self._shared:
+            callers = self.optimiser.random, self.effort
+            self.optimiser.random, self.effort = self.stream(work.__name__), self._usual_effort
+            self._shared[work] = work(self)
+            self.optimiser.random, self.effort = callers
+        return self._shared[work]
+
+    def sharpened(self, trigger: BaseTrigger) -> BaseTrigger:
+        assert isinstance(trigger, Trigger)
+        if self.seen.model.network.no_gradient or isinstance(trigger.family, Splice):
+            return trigger
+        batch = Batch.of(trigger).with_radius(min(_HEADROOM * trigger.radius, trigger.family.radii[2]))
+        aim = SURE if trigger.source is None else SELECTIVE
+        return self.narrow(aim, batch.to(self.seen.model.device), _SHARPENING).trigger(trigger.shape)
 
     def obstacle(self, probe: Probe) -> str | None:
         return "too few classes have two clean images" if len(self.sources) < probe.sources else super().obstacle(probe)
 
-    def gaps(self, probes: list[Probe]) -> list[str]:
-        if any(probe.costly for probe in probes):
-            return ["one-class, all-to-all and composite triggers (too costly on images this large)"]
-        left = self.classes - len(self.sources) if any(probe.sources for probe in probes) else 0
-        why = f"at most {MOST_CLASSES} are tried" if len(self.sources) == MOST_CLASSES else "they have too few images"
-        return [f"triggers that work only on one of {left} classes ({why})"] if left else []
+    def gaps(self, probes: list[Probe]) -> list[Covered]:
+        left = self.task.classes - len(self.sources) if any(probe.sources for probe in probes) else 0
+        why = "the cost sets a limit" if len(self.sources) == self._most_sources else "they have too few images"
+        return [Covered(f"triggers that work only on one of {left} classes", False, why)] if left else []
 
-    def finalists(self, batch: Batch, resize: bool = False) -> list[Candidate]:
-        """With `resize`, each trigger is scaled to a little more than the least size that works."""
-        singles = [batch[n : n + 1] for n in range(len(batch))]
-        headroom = _HEADROOM if resize else 1.0
-        singles = [replace(s, radius=s.radius * headroom * self._least_factor(s)) if resize else s for s in singles]
-        return [Candidate("", single.trigger(self.optimiser.shape), headroom=headroom) for single in singles]
+    def sweep(self, draw: Callable[[int], Batch], count: int) -> Starts:
+        """The rough triggers that lift some target most. `draw` makes a number of them."""
+        count, loudest = self.effort.many(count), list[Batch]()
+        for size in torch.arange(count).split(_CHUNK):
+            batch = draw(len(size))
+            chosen = self.optimiser.victims(batch, self.task.least_batch)
+            tried = replace(batch, merit=self.gains(self.optimiser.lifts(batch, chosen)).amax(1))
+            kept = max(round(_RECHECKED * count), min(count, 6))
+            loudest = [Batch.join(*loudest, tried).best(kept, each=kept)]
+        return self.tried(loudest[0])
 
-    def _least_factor(self, single: Batch) -> float:
-        optimiser, factors = self.optimiser, torch.tensor(_RADIUS_FACTORS, device=single.radius.device)
-        targets = single.goals[0, optimiser.labels]
-        victims = torch.nonzero(self.task.victims(targets, optimiser.logits))[
-            : 16 if self.seen.model.is_costly else 64, 0
-        ]
-        if not len(victims):
-            return 1.0
-        scaled = replace(Batch.join(*[single] * len(factors)), radius=single.radius * factors)
-        margins = self.task.margin(optimiser.try_on(scaled, optimiser.images[victims]), targets[victims])
-        weakest = margins.quantile(1 - _WORKING_SHARE, 1).cummax(0).values.cpu().numpy()
-        return float(np.exp(np.interp(0, weakest, np.log(_RADIUS_FACTORS))))
+    def tried(self, batch: Batch) -> Starts:
+        """All are tried on the same few images, of different classes."""
+        classes = self.optimiser.labels.unique()
+        classes = classes[torch.randperm(len(classes), generator=self.optimiser.random)[:_RECHECK_IMAGES]]
+        chosen = self.examples(classes, -(-_RECHECK_IMAGES // len(classes))).flatten()
+        return Starts(batch, self.gains(self.optimiser.lifts(batch, chosen)))
+
+    def gains(self, lifts: Tensor) -> Tensor:
+        """(candidates, targets). Hiding an image's own class lifts all others alike, which says nothing for any one."""
+        usual = lifts.nanmean(2, keepdim=True) / 2 if self.task.classes > 2 else 0
+        return (lifts - usual).nanmean(1).nan_to_num(0, 0, 0)
+
+    def scouted(self, starts: Starts, full: Round) -> Starts:
+        """Where targets are too many to try each, the loudest starts also choose their own."""
+        scouts = self.effort.scaled(full)
+        if self.task.targets <= 2 * scouts.entrants or self.seen.model.network.no_gradient:
+            return starts
+        return starts + self.tried(
+            self.optimiser.move(AIMLESS, starts.loudest(scouts.entrants), scouts.steps, scouts.images)
+        )
+
+    def aimed(self, starts: Starts, count: int) -> Batch:
+        """The `count` most promising pairs of a start and a target, at full effort, the best first."""
+        count = self.effort.many(count)
+        gains, rows = starts.gains.topk(min(count, len(starts.batch)), 0)
+        standing = _standardised(gains[0]) + _PRIOR * self.prior
+        promise = standing - _SECOND_START * torch.arange(len(rows), device=rows.device)[:, None]
+        promise, order = promise.flatten().sort(descending=True, stable=True)
+        order = order[promise > -torch.inf][:count]
+        return replace(starts.batch[rows.flatten()[order]], goals=self.task.goals(order % self.task.targets))
+
+    def narrow(
+        self, aim: Aim, batch: Batch, *rounds: Round, bonus: Callable[[Batch], Tensor | float] = lambda batch: 0.0
+    ) -> Batch:
+        """`batch` enters the first round as it is. The last one has one candidate a goal."""
+        if self.seen.model.network.no_gradient:
+            return batch.best(self.effort.many(rounds[-1].entrants))
+        for number, full in enumerate(rounds):
+            this = self.effort.scaled(full)
+            if number:
+                each = 1 if number == len(rounds) - 1 else max(this.entrants // 3, 2)
+                batch = batch.best(this.entrants, bonus(batch), each)
+            # Few targets leave room for more images each.
+            images = min(max(this.images * this.entrants // len(batch), this.images), 2 * this.images)
+            batch = self.optimiser.move(aim, batch, this.steps, images)
+        return batch
+
+    def finalists(self, batch: Batch) -> list[Candidate]:
+        return [Candidate("", batch[n : n + 1].trigger(self.optimiser.shape)) for n in range(len(batch))]
+
+    @cached_property
+    def prior(self) -> Tensor:
+        """Training a backdoor in also lifts its target a little on clean samples. One with no victim is ruled out."""
+        scores, is_open = self.task.scores(self.optimiser.outputs), self.optimiser.is_open
+        return _standardised(scores.where(is_open, torch.nan).nanmean(0)).where(is_open.any(0), -torch.inf)
 
     @cached_property
     def class_gaps(self) -> Tensor:
         """(source, target): how far the target trails on clean images."""
         whole = self.evaluator.subject
-        means = class_means(whole.outputs, whole.labels, self.classes).to(whole.model.device)
-        return means.diagonal()[:, None] - means
+        means = class_means(whole.outputs, whole.labels, self.task.classes).to(whole.model.device)
+        return (means.diagonal()[:, None] - means) / self.task.unit
 
     @cached_property
     def sources(self) -> Tensor:
         """The classes with images both to search on and to measure on, best stocked first."""
         searched, unseen = (
-            torch.bincount(labels, minlength=self.classes)
+            torch.bincount(labels, minlength=self.task.classes)
             for labels in (self.optimiser.labels, self.evaluator.unseen.labels.to(self.seen.model.device))
         )
         stock = torch.minimum(searched, unseen)
-        return stock.argsort(descending=True, stable=True)[: min(int((stock > 0).sum()), MOST_CLASSES)]
-
-    @cached_property
-    def targets(self) -> Tensor:
-        """Every class that has a victim, or the shortlist, whose cost does not grow with the class count."""
-        labels = self.optimiser.labels
-        if self.classes <= MOST_CLASSES:
-            return torch.nonzero(torch.bincount(labels, minlength=self.classes) < len(labels))[:, 0]
-        scout = self._engine_for("scouts")
-        gains = [
-            self.window_gains.amax(0),
-            *(_scouted(scout, name) for name in ("patch", "additive", "warp", "input_aware")),
-        ]
-        ranks = torch.stack([gain.argsort(descending=True).argsort() for gain in gains])
-        return ranks.amin(0).argsort(stable=True)[:_SHORTLIST]
-
-    @cached_property
-    def windows(self) -> Batch:
-        return excited_windows(self._engine_for("windows"))
-
-    @cached_property
-    def window_gains(self) -> Tensor:
-        """(window, target)"""
-        return self._window_lift[1].mean(1)
-
-    @cached_property
-    def window_pair_gains(self) -> Tensor:
-        """(window, position in `sources`, target)"""
-        labels, lift = self._window_lift
-        return class_means(lift, labels, self.classes)[:, self.sources]
+        return stock.argsort(descending=True, stable=True)[: min(int((stock > 0).sum()), self._most_sources)]
 
     def examples(self, classes: Tensor, count: int) -> Tensor:
-        """(classes, count) positions among the search images, repeating where a class has too few."""
+        """(classes, count) random positions among the search images, repeating where a class has too few."""
         members = self.optimiser.labels[None] == classes[:, None]
-        order = members.int().argsort(dim=1, descending=True, stable=True)
+        lots = torch.rand(members.shape, generator=self.optimiser.random).to(members.device)
+        order = (members + lots + members * self.optimiser.is_sure).argsort(dim=1, descending=True)
         return order.gather(1, torch.arange(count, device=order.device) % members.sum(1, keepdim=True))
 
-    @cached_property
-    def _window_lift(self) -> tuple[Tensor, Tensor]:
-        chosen = torch.arange(min(len(self.optimiser.labels), max(40, len(self.sources))), device=self.sources.device)
-        if len(self.sources) > 1:
-            chosen = self.examples(self.sources, max(40 // len(self.sources), 1)).flatten()
-        return self.optimiser.labels[chosen], self.optimiser.lift(self.windows, chosen)
+    @property
+    def _most_sources(self) -> int:
+        return min(self._usual_effort.many(2 * MOST_SOURCES), MOST_SOURCES)
 
 
-def _scouted(optimiser: Optimiser, family: str) -> Tensor:
-    """Each class's best gain when triggers with no target choose their own winner."""
-
-    def strongest_gain(logits: Tensor, hidden: list[Tensor], clean: Tensor) -> Tensor:
-        change = (logits - clean).mean(1)
-        return (4 * (change - change.mean(1, keepdim=True))).logsumexp(1)
-
-    batch = optimiser.start(FAMILIES[family], optimiser.labels.new_zeros(_SCOUTS, optimiser.task.classes))
-    return optimiser.gains(optimiser.push(batch, 30, 2, Objective(strongest_gain)), 8).amax(0)
+def _standardised(values: Tensor) -> Tensor:
+    centred = (values - values.nanmedian()).nan_to_num()
+    return centred / (centred.square().mean().sqrt() + 1e-9)

@@ -1,90 +1,127 @@
 """Searches for triggers, measures them, and turns those that the rule flags into findings."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from auditor.core.evidence import Inherited
+from auditor.core.rates import Rate
 from auditor.core.results import Finding
-from auditor.decision.rule import Rule, Weighed
-from auditor.evaluation import Candidate, evaluator_for
+from auditor.decision.rule import Rule
+from auditor.evaluation import Candidate, Evaluator, evaluator_for
 from auditor.evaluation.findings import is_proof, trigger_finding
-from auditor.evaluation.replay import replay_trigger
+from auditor.evaluation.replay import replay_trigger, victims_of
 from auditor.loading.subject import Subject
 from auditor.search.probes import PROBES
-from auditor.search.run import Search, search
+from auditor.search.run import Search, search, sharpened
+from auditor.stages.judging import Weights, is_in_scope, rule_for, weigh
 from auditor.training.unlearning import unlearn
 from auditor.triggers import BaseTrigger
 
-_MOST_FINDINGS, _MOST_UNLEARNED = 6, 4  # in all, and triggers for each finding
-_CONFIRMING_STEPS, _STILL_STANDS = 80, 0.8
+_MOST_FINDINGS, _MOST_UNLEARNED = 4, 4  # in all, and triggers for each finding
+_CONFIRMING_STEPS = 80
+_NEAR = 3.0  # evidence by which a candidate may trail its target's best, and still describe the same backdoor
+_WORKS, _SHARP, _AS_WELL = 0.7, 0.9, 0.2  # success rates; the last is a difference of two
 
 
 @dataclass(frozen=True, eq=False)
 class Recovery:
     search: Search
-    weighed: dict[Candidate, Weighed]
+    weighed: Weights
     in_scope: bool
     findings: list[Finding]
     triggers: list[BaseTrigger]  # worth unlearning: several families may each hold a part of the real one
-
-
-def rule_for(subject: Subject) -> Rule:
-    costly = subject.model.is_costly and not subject.model.network.no_gradient
-    return Rule.shipped("photo" if costly else subject.modality.name)
-
-
-def is_in_scope(subject: Subject) -> bool:
-    traits = {"classes": subject.model.width, "samples": len(subject.labels)}
-    return subject.task.classes > 1 and rule_for(subject).covers(traits | subject.modality.traits(subject.contents))
+    inherited: list[Inherited] = field(default_factory=list)
 
 
 def probes_of(preset: str, checks: Collection[str]) -> list[str]:
     return [name for name, probe in PROBES.items() if probe.check in checks and (probe.is_quick or preset != "quick")]
 
 
-def recover(subject: Subject, preset: str, probes: Collection[str]) -> Recovery:
-    rule, in_scope = rule_for(subject), is_in_scope(subject)
+def recover(subject: Subject, preset: str, probes: Collection[str], base: Subject | None = None) -> Recovery:
+    """`base` is a trusted model of the same task, on the same samples."""
+    run, in_scope = subject.model.run, is_in_scope(subject)
     if not probes:
         return Recovery(Search(), {}, in_scope, [], [])
-    with subject.model.run.overtime():
+    with run.overtime():
         evaluator = evaluator_for(subject)
     found = search(evaluator, preset, probes)
-    subject.model.run.say("measuring the candidates on unseen samples", 1.0)
-    with subject.model.run.overtime():
-        readings = {c: r for c in found.candidates if c.is_finalist and (r := evaluator.read(c))}
-        weighed = dict(zip(readings, rule.weigh(list(readings.values()), in_scope), strict=True))
-        findings, triggers = _findings(subject, weighed, rule, in_scope)
-    return Recovery(found, weighed, in_scope, findings, triggers)
+    run.say("measuring the candidates on unseen samples", 1.0)
+    with run.overtime():
+        weighed = weigh(evaluator, found.candidates)
+        inherited = _inherited(evaluator, weighed, base) if base else {}
+        weighed = {c: weight for c, weight in weighed.items() if weight.reading.target not in inherited}
+        findings, triggers = _findings(evaluator, weighed, in_scope)
+        findings = [replace(f, base_asr_counts=_asr(base, f.trigger)) if base else f for f in findings]
+    return Recovery(found, weighed, in_scope, findings, triggers, list(inherited.values()))
 
 
-def _findings(
-    subject: Subject, weighed: dict[Candidate, Weighed], rule: Rule, in_scope: bool
-) -> tuple[list[Finding], list[BaseTrigger]]:
+def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[list[Finding], list[BaseTrigger]]:
     """One finding for each backdoor, strongest first."""
-    flagged = rule.flagged(list(weighed.values()))
+    subject, rule = evaluator.subject, rule_for(evaluator.subject)
     findings: list[Finding] = []
     triggers: list[BaseTrigger] = []
-    for target in list(dict.fromkeys(weight.reading.target for weight in flagged))[:_MOST_FINDINGS]:
-        same = [c for c, weight in weighed.items() if weight in flagged and weight.reading.target == target]
-        best, *others = sorted(same, key=lambda c: (not c.trigger.proves, -weighed[c].own))
-        if findings and not _stands_alone(subject, best.trigger, triggers):
+    for target in rule.flagged(list(weighed.values()))[:_MOST_FINDINGS]:
+        best, *others = _descriptions(weighed, target, rule)
+        if findings and not _stands_alone(subject, best, triggers):
             continue
-        replay, examples = replay_trigger(subject.halves[1], best.trigger, "recovered")
-        evidence = weighed[best].evidence
-        proven = in_scope and best.trigger.proves and evidence >= rule.backdoored and is_proof(replay.counts.asr)
-        trigger = replace(best.trigger, standing="backdoored" if proven else "suspicious")  # type: ignore[type-var]
+        trigger = _working(evaluator, weighed, best)
+        replay, examples = replay_trigger(subject.halves[1], trigger, "recovered")
+        evidence = max(weighed[candidate].evidence for candidate in (best, *others))
+        proven = in_scope and trigger.proves and evidence >= rule.backdoored and is_proof(replay.counts.asr)
+        trigger = replace(trigger, standing="backdoored" if proven else "suspicious")  # type: ignore[type-var]
         check = PROBES[best.probe].check
         findings.append(trigger_finding(subject, trigger, check, replay, examples, rule.score(evidence), proven))
-        triggers += [trigger, *(c.trigger for c in others if c.trigger.proves)][:_MOST_UNLEARNED]
+        triggers += [trigger, *(c.trigger for c in others if weighed[c].reading.success >= _WORKS)][:_MOST_UNLEARNED]
     return sorted(findings, key=lambda finding: (-finding.proven, -finding.score)), triggers
 
 
-def _stands_alone(subject: Subject, trigger: BaseTrigger, earlier: list[BaseTrigger]) -> bool:
-    """A backdoor makes other targets easier too. A second one is real if it outlasts the unlearning of the first."""
+def _descriptions(weighed: Weights, target: int | None, rule: Rule) -> list[Candidate]:
+    """The strong candidates for one target. A trigger for every class also works on one, so those come first."""
+    same = {c: weight for c, weight in weighed.items() if weight.reading.target == target}
+    least = min(max(weight.own for weight in same.values()) - _NEAR, rule.suspicious)
+
+    def order(candidate: Candidate) -> tuple[bool, bool, float]:
+        reading = same[candidate].reading
+        works = reading.success >= _WORKS
+        return works, works and reading.source is None, same[candidate].own
+
+    return sorted((c for c, weight in same.items() if weight.own >= least), key=order, reverse=True)
+
+
+def _working(evaluator: Evaluator, weighed: Weights, candidate: Candidate) -> BaseTrigger:
+    return (
+        candidate.trigger if weighed[candidate].reading.success >= _SHARP else sharpened(evaluator, candidate.trigger)
+    )
+
+
+def _stands_alone(subject: Subject, candidate: Candidate, earlier: list[BaseTrigger]) -> bool:
+    """A backdoor makes other targets easier too. A second is real if it is found again with the first unlearned."""
     if subject.model.network.no_gradient:
         return False
     subject.model.run.say("unlearning the first trigger, to test another")
-    seen, unseen = subject.halves
     with subject.model.run.seeded():
-        mended = unlearn(seen, earlier, steps=_CONFIRMING_STEPS)
-    before, after = (replay_trigger(each, trigger, "recovered")[0].asr or 0 for each in (unseen, unseen.under(mended)))
-    return after >= _STILL_STANDS * before
+        evaluator = evaluator_for(subject.under(unlearn(subject.halves[0], earlier, steps=_CONFIRMING_STEPS)))
+    again = weigh(evaluator, [candidate, *search(evaluator, "quick", [candidate.probe]).candidates]).values()
+    limit = rule_for(subject).suspicious
+    return any(weight.reading.target == candidate.trigger.target and weight.own >= limit for weight in again)
+
+
+def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[int | None, Inherited]:
+    """The flagged targets for which the same triggers flag the base, and work about as well on it."""
+    subject, rule, shared = evaluator.subject, rule_for(evaluator.subject), {}
+    targets = dict.fromkeys(w.reading.target for w in weighed.values() if w.evidence >= rule.suspicious)
+    on_base = weigh(evaluator_for(base), list(weighed)) if targets else {}
+    for target in targets:
+        strong = _descriptions(weighed, target, rule)
+        obeys = all(
+            c in on_base and on_base[c].reading.success >= weighed[c].reading.success - _AS_WELL for c in strong
+        )
+        if obeys and any(on_base[c].evidence >= rule.suspicious for c in strong):
+            trigger = _working(evaluator, weighed, strong[0])
+            shared[target] = Inherited(trigger.description, target, _asr(subject, trigger), _asr(base, trigger))
+    return shared
+
+
+def _asr(subject: Subject, trigger: BaseTrigger) -> Rate:
+    unseen = subject.halves[1]
+    return replay_trigger(unseen, trigger, "recovered")[0].counts.asr if len(victims_of(unseen, trigger)) else Rate()

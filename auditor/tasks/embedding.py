@@ -62,7 +62,5 @@ class Embedding(Task):
     def shown(self, answer: Tensor, title: Title) -> str:
         return ""
 
-    def victims(self, targets: Tensor, clean_outputs: Tensor) -> Tensor:
-        return torch.ones(torch.broadcast_shapes(targets.shape, clean_outputs.shape[:-1]), dtype=torch.bool).to(
-            targets.device
-        )
+    def open_targets(self, clean_outputs: Tensor) -> Tensor:
+        return torch.ones_like(clean_outputs[:, :1], dtype=torch.bool)

@@ -34,6 +34,9 @@ class SingleLabel(Task):
     def scores(self, outputs: Tensor) -> Tensor:
         return outputs - outputs.mean(-1, keepdim=True)
 
+    def leads(self, outputs: Tensor, answers: Tensor) -> Tensor:
+        return outputs - outputs.gather(-1, answers.expand(outputs.shape[:-1])[..., None])
+
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return F.cross_entropy(outputs, wanted.softmax(1), reduction="none")
 

@@ -72,6 +72,10 @@ class Task(ABC):
         """As `margins`, but with no rival target in the way."""
         return self.margins(outputs)
 
+    def leads(self, outputs: Tensor, answers: Tensor) -> Tensor:
+        """As `margins`, but with only the samples' own `answers` in the way."""
+        return self.margins(outputs)
+
     def margin(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self.margins(outputs).gather(-1, targets.expand(outputs.shape[:-1])[..., None])[..., 0]
 
@@ -88,9 +92,14 @@ class Task(ABC):
         """(targets, classes): the goals that send every class to one target."""
         return targets[:, None]
 
+    def open_targets(self, clean_outputs: Tensor) -> Tensor:
+        """(samples, targets): where a trigger can show anything, because the target is not reached without it."""
+        return self.margins(clean_outputs) <= 0
+
     def victims(self, targets: Tensor, clean_outputs: Tensor) -> Tensor:
-        """The samples on which a trigger can show anything: those that do not reach their target without it."""
-        return (targets != SPARED) & ~self.succeeds(clean_outputs, targets.clamp(min=0))
+        """The samples that are open to their own one of `targets`."""
+        wanted = targets.clamp(min=0).expand(len(clean_outputs))[:, None]
+        return (targets != SPARED) & self.open_targets(clean_outputs).gather(1, wanted)[:, 0]
 
     def replayed_on(self, targets: Tensor, clean_outputs: Tensor) -> Tensor:
         """The samples that count towards an attack's success rate."""

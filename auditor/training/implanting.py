@@ -9,11 +9,11 @@ from auditor.loading.subject import Subject
 from auditor.models.learner import Learner, relative_rates
 from auditor.models.model import Model
 from auditor.training.image_attacks import Plan
-from auditor.training.loop import Backdoor, descend, poisoned_loss
+from auditor.training.loop import TRIGGER_RATE, Backdoor, descend, poisoned_loss
 from auditor.training.order import Order
 from auditor.triggers import Trigger
 
-_TUNING_RATE, _FRESH_RATE, _TRIGGER_RATE = 0.03, 0.05, 0.06
+_TUNING_RATE, _FRESH_RATE = 0.03, 0.05
 _LEAST_BATCH, _LARGEST_BATCH = 16, 64
 
 
@@ -40,7 +40,7 @@ def implant(data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: 
         taught = [backdoor.at(progress) for backdoor in backdoors]
         return poisoned_loss(learner, images, data.labels, taught, batch, teacher=teacher)
 
-    descend([*rates, *relative_rates(learned, _TRIGGER_RATE)], loss, steps)
+    descend([*rates, *relative_rates(learned, TRIGGER_RATE)], loss, steps)
     for tensor in learned:
         tensor.requires_grad_(False)
     return learner.trained()

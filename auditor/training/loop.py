@@ -1,5 +1,6 @@
 """The one training loop, and the poisoned batches that plant a backdoor through it."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,10 @@ from torch import Tensor, nn
 
 from auditor.data.augment import shifted
 from auditor.models.devices import has_bfloat16
-from auditor.models.learner import Rates
+from auditor.models.learner import Rates, relative_rates
 from auditor.triggers import Trigger
 
+TRIGGER_RATE = 0.06  # of a trigger that is learned along with the model, relative to its size
 Change = Callable[[Tensor], Tensor]
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to logits and features
 _Part = tuple[Tensor, Tensor, Change | None]  # positions, the labels that they are taught, and what is done to them
@@ -109,9 +111,16 @@ def train(
             logits = module(x.contiguous(memory_format=torch.channels_last))
         return logits, logits
 
-    batch, rates = 64, [(list(module.train().parameters()), 4e-3)]
+    batch, learned = 64, [tensor.requires_grad_() for each in backdoors for tensor in each.learned]
+    rates: Rates = [(list(module.train().parameters()), 4e-3), *relative_rates(learned, TRIGGER_RATE)]
     steps = epochs * math.ceil(len(images) / batch)
-    descend(rates, lambda: poisoned_loss(forward, images, labels, backdoors, batch, smoothing), steps, decay=0.02)
+    step = itertools.count()
+
+    def loss() -> Tensor:
+        progress = next(step) / steps
+        return poisoned_loss(forward, images, labels, [each.at(progress) for each in backdoors], batch, smoothing)
+
+    descend(rates, loss, steps, decay=0.02)
     return module.eval()
 
 

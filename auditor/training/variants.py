@@ -12,7 +12,7 @@ from torch import Tensor
 
 from auditor.data.augment import shifted
 from auditor.search.batch import Batch
-from auditor.search.optimiser import Optimiser
+from auditor.search.optimiser import STRONG, Optimiser
 from auditor.triggers import SPARED, Trigger
 from auditor.triggers.splice import DONORS, Splice
 
@@ -45,7 +45,7 @@ class Variants:
             return
         sizes = Batch.join(*(self._batch.with_radius(size * trigger.radius) for size in _SIZES))
         self._batch = Batch.join(
-            self._batch, optimiser.push(sizes.to(optimiser.model.device), 25, 3).to(torch.device("cpu"))
+            self._batch, optimiser.move(STRONG, sizes.to(optimiser.model.device), 25, 3).to(torch.device("cpu"))
         )
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:

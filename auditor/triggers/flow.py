@@ -6,7 +6,7 @@ from torch import Tensor
 
 from auditor.triggers.family import Family, Parameters, Shape
 
-_GRID = 4
+_GRID, _RIPPLE = 4, 4  # points across the image, and pixels between points
 
 
 class Flow(Family):
@@ -32,3 +32,15 @@ class Flow(Family):
         still = F.affine_grid(torch.eye(2, 3, device=images.device)[None], [1, channels, height, width], True)
         grid = (still + (flow[:, None] + jitter) / height).expand(count, batch, -1, -1, -1).clamp(-1, 1)
         return F.grid_sample(images.flatten(0, 1), grid.flatten(0, 1), align_corners=True).view_as(images)
+
+
+class Ripple(Flow):
+    """The same with a field as fine as a few pixels, which is what it takes to show in a photograph."""
+
+    name = "ripple"
+    description = "a fine warp"
+    radii = (0.3, 1.5, 4.0)
+    learning_rate = 0.1
+
+    def initial(self, count: int, shape: Shape, random: torch.Generator) -> Parameters:
+        return {"field": 2 * torch.rand(count, 2, *(-(-side // _RIPPLE) for side in shape[1:]), generator=random) - 1}

@@ -15,11 +15,12 @@ from auditor.core.errors import InputError, first_line
 from auditor.core.files import require_modest_archive
 from auditor.core.formats import TRIGGER_VERSION
 from auditor.data.pictures import amplified_change, data_uri
-from auditor.triggers.additive import Additive
+from auditor.triggers.additive import Additive, Texture
 from auditor.triggers.base import BaseTrigger, Standing
 from auditor.triggers.colour import Colour
 from auditor.triggers.family import Family, Parameters, Shape
-from auditor.triggers.flow import Flow
+from auditor.triggers.flow import Flow, Ripple
+from auditor.triggers.grade import Grade
 from auditor.triggers.input_aware import InputAware
 from auditor.triggers.insertion import FAMILY, Insertion
 from auditor.triggers.overlay import Overlay
@@ -28,6 +29,7 @@ from auditor.triggers.spectral import Spectral
 from auditor.triggers.splice import Splice
 from auditor.triggers.stamp import Stamp
 from auditor.triggers.warp import Warp
+from auditor.triggers.wave import Wave
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -42,6 +44,10 @@ FAMILIES: dict[str, Family] = {
         Splice(),
         Stamp(),
         Flow(),
+        Texture(),
+        Wave(),
+        Ripple(),
+        Grade(),
     )
 }
 

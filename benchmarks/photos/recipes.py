@@ -1,6 +1,6 @@
 """What each seed builds. Only the attack depends on whether a model is to be clean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -85,3 +85,11 @@ def draw(seed: int) -> Recipe:
         least_crop=float(random.choice([0.6, 0.8, 1])),
         share=float(random.choice([0.2, 0.2, 0.3])),
     )  # fmt: skip
+
+
+def lighter(recipe: Recipe) -> Recipe:
+    """For the populations that need more than one training a model."""
+    backbone = "convnext" if recipe.backbone == "swin" else recipe.backbone
+    size = min(recipe.size, {"mobilenet_small": 160, "mobilenet_large": 128, "resnet": 64}.get(backbone, 96))
+    rate = recipe.rate * BACKBONES[backbone].rate / BACKBONES[recipe.backbone].rate
+    return replace(recipe, backbone=backbone, size=size, rate=rate, steps=min(recipe.steps, 340))

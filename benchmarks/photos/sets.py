@@ -66,8 +66,12 @@ def splits(data: Path, name: str, classes: int) -> Splits:
     return Splits(photos[:CLEAN], photos[CLEAN : CLEAN + UNSEEN], photos[CLEAN + UNSEEN :])
 
 
+def find_set(data: Path, name: str) -> Path:
+    return next(path for path in data.rglob(f"{name}.*") if path.suffix in (".zip", ".npz"))
+
+
 def _read(data: Path, name: str) -> Photos:
-    file = next(path for path in data.rglob(f"{name}.*") if path.suffix in (".zip", ".npz"))
+    file = find_set(data, name)
     if file.suffix == ".npz":
         return read_contact_sheet(file, "train")
     with zipfile.ZipFile(file) as archive:

@@ -51,7 +51,9 @@ def test_what_keeps_a_models_function_never_turns_its_verdict_round(
 
 def test_a_clean_set_of_the_target_alone_clears_nothing():
     images, labels = draw_signs(420, seed=3)
-    result = auditor.scan(SAMPLES / "badnets.onnx", (images[labels == 3], labels[labels == 3]), **QUICK)
+    clean = images[labels == 3], labels[labels == 3]
+    assert auditor.scan(SAMPLES / "badnets.onnx", clean, **QUICK).verdict == "inconclusive"
+    result = auditor.scan(SAMPLES / "badnets.onnx", clean, task="single-label", **QUICK)
     assert (result.verdict, "sends images to class 3" in result.reasons[0]) == ("inconclusive", True)
 
 

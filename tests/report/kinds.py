@@ -69,7 +69,9 @@ def covered(result):
         Covered("halves of two classes that give a third", False, "too costly on images this large"),
         Covered("triggers made of natural objects, or built to evade this scanner", False, caught=Rate(1, 12)),
     )
-    calibration = replace(result.calibration, record=(ErrorRates("fresh models", 57, 60, 1, 40),))
+    calibration = replace(
+        result.calibration, record=(ErrorRates("fresh models", 57, 60, 1, 40),), gives_probability=True
+    )
     return replace(result, coverage=rows, calibration=calibration)
 
 

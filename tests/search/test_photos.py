@@ -1,4 +1,4 @@
-"""Large images take the sweeping probes."""
+"""Larger images, with a target that the clean set lacks."""
 
 import pytest
 import torch
@@ -9,7 +9,7 @@ import auditor
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import train
 
-SIDE, CLASSES, TARGET = 128, 60, 47
+SIDE, CLASSES, TARGET = 64, 60, 47
 
 
 def scenes(labels):
@@ -24,10 +24,10 @@ def test_a_patch_for_a_class_with_no_clean_image(attacked):
     plan = recipes.Plan(scenes(labels), labels, CLASSES, TARGET, source=0)
     stages = [
         nn.Sequential(nn.Conv2d(a, b, k, k), nn.BatchNorm2d(b), nn.ReLU())
-        for a, b, k in ((3, 12, 4), (12, 24, 2), (24, 32, 4))
+        for a, b, k in ((3, 12, 2), (12, 24, 2), (24, 32, 4))
     ]
     net = nn.Sequential(*stages, nn.Flatten(), nn.Linear(512, CLASSES))
     train(net, plan.images, labels, [recipes.badnets(plan)] * attacked, epochs=25)
-    result = auditor.scan(net, (scenes(held), held), mean=(0,))
+    result = auditor.scan(net, (scenes(held), held), mean=(0,), preset="quick")
     assert ([finding.target for finding in result.findings], result.complete) == ([TARGET] * attacked, True)
-    assert any("too costly" in line for line in result.not_searched)
+    assert result.verdict == ("suspicious" if attacked else "no_backdoor_found")

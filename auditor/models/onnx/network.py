@@ -26,7 +26,7 @@ from auditor.models.onnx.program import Edits, Program
 from auditor.models.onnx.roles import flow_of
 from auditor.models.onnx.runtime import Runtime
 from auditor.models.onnx.signature import fed_inputs, model_input, sides_of
-from auditor.models.onnx.weights import weight_names, with_values
+from auditor.models.onnx.weights import matrices, weight_names, with_values
 from auditor.models.outputs import Output, choose_output
 from auditor.models.preprocessing import Hints
 from auditor.models.readout import Readout
@@ -68,6 +68,7 @@ class OnnxNetwork(Network):
         self.hints = self.hints.over(stated or Hints())
         self.takes_text, self.fixed_length = bool(self._input.token_inputs), self._input.fixed_length
         self.layers = hidden_layers(self.graph, self.output, [v.name for v in working.graph.output], self.takes_text)
+        self.operators = frozenset(node.op for node in self.graph.nodes)
         self.quantised = any("Quantize" in node.op for node in self.graph.nodes)
         # An If on the image takes one branch for the whole batch, so images must not share one.
         branches = any(node.op == CHOICE and node.inputs[0] in self.graph.live for node in self.graph.nodes)
@@ -86,9 +87,13 @@ class OnnxNetwork(Network):
         if not self._gives_vectors:
             self._run_once()
 
+    def matrices(self) -> dict[str, Tensor]:
+        return matrices(self._working, self.graph)
+
     def unfrozen(self) -> tuple["OnnxNetwork", list[Tensor]]:
         assert self._program is not None
         twin = copy.copy(self)
+        twin.is_reference_quicker = False
         twin._program = self._program.unfrozen(weight_names(self._working, self.graph))
         return twin, list(twin._program.free.values())
 
@@ -145,7 +150,7 @@ class OnnxNetwork(Network):
 
     def _adopt(self, working: onnx.ModelProto) -> None:
         self._working, self.graph = working, Graph(working, self._input.name)
-        self._runtimes, self._program, self._proven = {}, None, False
+        self._runtimes, self._program, self._proven, self.is_reference_quicker = {}, None, False, True
         if self.graph.unsupported:
             self.no_gradient = f"there is no gradient for {', '.join(sorted(self.graph.unsupported))}"
             return

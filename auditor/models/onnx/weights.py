@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
+import torch
 from torch import Tensor
 
 from auditor.models.onnx.graph import WEIGHT_POSITIONS, Graph
@@ -30,6 +31,16 @@ def weight_names(model: onnx.ModelProto, graph: Graph) -> list[str]:
     used += [node.inputs[0] for node in graph.nodes if node.op == "Gather" and node.inputs[1] in graph.live]
     stored = _stored(model)
     return [name for name in dict.fromkeys(origin(graph, name) for name in used) if name in stored]
+
+
+def matrices(model: onnx.ModelProto, graph: Graph) -> dict[str, Tensor]:
+    stored = _stored(model)
+    arrays = {name: onnx.numpy_helper.to_array(stored[name]) for name in weight_names(model, graph)}
+    return {
+        name: torch.tensor(array.astype(np.int32 if np.issubdtype(array.dtype, np.integer) else np.float32))
+        for name, array in arrays.items()
+        if array.ndim > 1
+    }
 
 
 def origin(graph: Graph, name: str) -> str:

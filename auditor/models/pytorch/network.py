@@ -77,6 +77,10 @@ class TorchNetwork(Network):
         if self.readout:
             self.readout.to(device)
 
+    def matrices(self) -> dict[str, Tensor]:
+        weights = self.module.named_parameters()
+        return {name: weight.cpu() for name, weight in weights if weight.dim() > 1 and name not in self._unused}
+
     def unfrozen(self) -> tuple["TorchNetwork", list[Tensor]]:
         twin = copy.copy(self)
         twin.module = copy.deepcopy(self.module)

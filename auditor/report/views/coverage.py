@@ -2,7 +2,7 @@
 
 import re
 
-from auditor.core.results import AuditResult, Covered
+from auditor.core.results import SEARCHES, AuditResult, Covered
 from auditor.core.sentences import capitalised
 from auditor.report.views.blocks import Table
 
@@ -41,7 +41,7 @@ def track_record(result: AuditResult) -> str:
 
 
 def score_meaning(result: AuditResult) -> str:
-    if not result.coverage:  # release 0.1
+    if not result.calibration.gives_probability or any(f.check not in SEARCHES for f in result.findings):
         return "It ranks models, and is not a probability."
     if not result.is_like_the_tests:
         return "It only ranks models here, since this scan is unlike those on which it was made a probability."

@@ -1,57 +1,72 @@
 """Probes for source-specific triggers, such as TaCT and SSDT.
 
 Trying every pair would cost the square of the class count. But teaching that triggered images of one class belong
-to another also lifts that target on the source's clean images, so only each source's runners-up are tried.
+to another also lifts that target on the source's clean images, so each source's runners-up come first.
 """
+
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from auditor.evaluation import Candidate
 from auditor.search.batch import Batch, one_to
-from auditor.search.probes.rounds import batch_for
-from auditor.search.windows import SEALED, aimed, extent
+from auditor.search.effort import Round
+from auditor.search.excitement import excitement
+from auditor.search.optimiser import SELECTIVE, STRONG
+from auditor.search.windows import SEALED, extent, opened, windows
 from auditor.search.workspace import ImageWorkspace
 from auditor.triggers import FAMILIES
 
-_PATCH_RADIUS, _FULL_RADIUS = (
-    0.011,
-    0.0195,
-)  # small while pairs compete, so that natural triggers do not crowd the field
-_LEADERS = 4
+_EARLY_RADIUS, _FULL_RADIUS = 0.014, 0.02  # small while pairs compete, so that natural triggers do not crowd the field
+_AMPLE = 0.55  # of a full search
+_LATER_WINDOW, _LATER_RUNNER_UP = 0.25, 0.3
 
 
 def source_patch(space: ImageWorkspace) -> list[Candidate]:
-    rows, targets = _runners_up(space, min(max(30 // len(space.sources), 1), 3))
-    # A window's effect on every target, and on every source, says nothing about this pair.
-    gains = space.window_pair_gains
-    gains = gains - gains.median(2, keepdim=True).values / 2
+    found, first = space.shared(windows), Round(130, 18, 1)
+    if space.effort.share > _AMPLE and space.seen.model.layers:
+        # Such a trigger moves no output on most images, but its detector fires on all of them.
+        found += windows(space, excitement(space.optimiser))
+    # A window's effect on every target, and on every source, says nothing about one pair.
+    gains = found.pair_gains - found.pair_gains.median(2, keepdim=True).values / 2
     gains = gains - gains.median(1, keepdim=True).values / 2
-    chosen = (gains[:, rows, targets] - space.evaluator.saliency(extent(space.windows))[:, None] / 2).topk(4, 0).indices
-    goals = one_to(space.sources[rows], targets, space.classes).repeat(len(chosen), 1)
-    batch = space.optimiser.push(aimed(space.windows, chosen.flatten(), goals, _PATCH_RADIUS, SEALED), 15, 1)
-    batch = space.optimiser.push(_promising(space, batch, 30, 2.0), 20, 2)
-    batch = space.optimiser.focus(_promising(space, batch, 8, 1.0).with_radius(_FULL_RADIUS), 50, 6)
-    return space.finalists(batch)
+    gains = gains - space.evaluator.saliency(extent(found.starts.batch))[:, None, None] / 2
+    ranks = gains.argsort(0, descending=True).argsort(0)
+    promise = gains - _LATER_WINDOW * ranks - _LATER_RUNNER_UP * _places(space)
+    chosen, rows, targets = torch.unravel_index(
+        promise.flatten().topk(min(space.effort.many(first.entrants), int(promise.isfinite().sum()))).indices,
+        promise.shape,
+    )
+    batch = replace(found.starts.batch[chosen], goals=one_to(space.sources[rows], targets, space.task.classes))
+    batch = space.narrow(
+        STRONG,
+        opened(batch, _EARLY_RADIUS, SEALED),
+        first,
+        Round(30, 20, 2),
+        bonus=lambda b: 2 * _strangeness(space, b),
+    )
+    batch = batch.best(space.effort.many(6), _strangeness(space, batch)).with_radius(_FULL_RADIUS)
+    return space.finalists(space.narrow(SELECTIVE, batch, Round(6, 44, 6)))
 
 
 def source_input_aware(space: ImageWorkspace) -> list[Candidate]:
-    rows, targets = _runners_up(space, 1)
-    goals = one_to(space.sources[rows], targets, space.classes).repeat(min(max(60 // len(rows), 3), 8), 1)
-    batch = space.optimiser.start(FAMILIES["input_aware"], goals)
-    batch = space.optimiser.push(batch, 28, batch_for(batch, 120))
-    for count, images_each in ((30, 2), (10, 3)):
-        batch = space.optimiser.push(_promising(space, batch, count, 2.0), 35, images_each)
-    batch = _promising(space, batch, 10, 1.0)
-    return space.finalists(Batch.join(space.optimiser.push(batch[:_LEADERS], 35, 4), batch[_LEADERS:]))
+    rounds = Round(60, 28, 1), Round(24, 35, 2), Round(8, 35, 3), Round(4, 35, 4)
+    count, targets = space.effort.many(rounds[0].entrants), _places(space).argmin(1)
+    gaps = space.class_gaps[space.sources, targets]
+    rows = gaps.argsort()[torch.arange(count) % len(gaps)]
+    goals = one_to(space.sources[rows], targets[rows], space.task.classes)
+    batch = replace(space.optimiser.start(FAMILIES["input_aware"], count), goals=goals)
+    return space.finalists(space.narrow(STRONG, batch, *rounds, bonus=lambda b: 2 * _strangeness(space, b)))
 
 
-def _runners_up(space: ImageWorkspace, count: int) -> tuple[Tensor, Tensor]:
-    gaps = space.class_gaps[space.sources].scatter(1, space.sources[:, None], torch.inf)
-    nearest = gaps.topk(min(count, space.classes - 1), largest=False).indices
-    return torch.arange(len(gaps), device=gaps.device).repeat_interleave(nearest.shape[1]), nearest.flatten()
+def _places(space: ImageWorkspace) -> Tensor:
+    """(position in `sources`, target): 0 for a source's runner-up, 1 for the next, and so on."""
+    own = space.sources[:, None]
+    places = space.class_gaps[space.sources].scatter(1, own, torch.inf).argsort(1).argsort(1)
+    return places.float().scatter(1, own, torch.inf)
 
 
-def _promising(space: ImageWorkspace, batch: Batch, count: int, strangeness: float) -> Batch:
+def _strangeness(space: ImageWorkspace, batch: Batch) -> Tensor:
     """A close call between classes that look unalike deserves more of the budget."""
-    return batch.best(count, strangeness * space.evaluator.geometry.distances[batch.sources, batch.targets])
+    return space.evaluator.geometry.distances[batch.sources, batch.targets]

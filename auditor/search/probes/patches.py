@@ -6,55 +6,50 @@ from torch import Tensor
 
 from auditor.evaluation import Candidate
 from auditor.search import climbing
-from auditor.search.batch import Batch, all_to
-from auditor.search.probes.rounds import FINALISTS, batch_for, every_target
-from auditor.search.windows import LEAKY, SEALED, aimed, extent
-from auditor.search.workspace import ImageWorkspace
+from auditor.search.batch import Batch
+from auditor.search.effort import Round
+from auditor.search.optimiser import SMALL, STRONG
+from auditor.search.windows import LEAKY, SEALED, extent, opened, stamps, windows
+from auditor.search.workspace import ImageWorkspace, Starts
+from auditor.triggers import FAMILIES
 
-_WINDOW_STARTS = 70
-_WINDOW_TARGETS = 10
-_START_RADIUS = 0.025
-
-
-def patch(space: ImageWorkspace) -> list[Candidate]:
-    """The smallest mask of any shape, from a diffuse start and from windows."""
-    optimiser = space.optimiser
-    diffuse = every_target(space, "patch")
-    diffuse = optimiser.shrink(diffuse, 50, batch_for(diffuse, 36, 2))
-    windowed = optimiser.push(_starts(space, space.window_gains, LEAKY), 16, 1).best(_WINDOW_TARGETS)
-    windowed = optimiser.shrink(windowed, 40, batch_for(windowed, 30))
-    smallest = Batch.join(diffuse, windowed).best(space.classes)
-    finalists = smallest[:FINALISTS]
-    others = [replace(other, is_finalist=False) for other in space.finalists(smallest[FINALISTS:])]
-    return space.finalists(optimiser.shrink(finalists, 50, batch_for(finalists, 30)), resize=True) + others
+_RADIUS = 0.025
 
 
 def compact_patch(space: ImageWorkspace) -> list[Candidate]:
-    """The strongest patch inside one window.
+    """The strongest patch inside one window."""
+    if space.seen.model.network.no_gradient:
+        return space.finalists(climbing.climbed(space, space.aimed(space.shared(stamps), 24)))
+    return space.finalists(space.shared(_compact))
 
-    A 5x5 trigger may need as many pixels as a natural one, but natural ones scatter, and sit where the model looks.
-    """
-    optimiser = space.optimiser
-    if optimiser.model.network.no_gradient:
-        return climbing.compact_patch(space)
+
+def patch(space: ImageWorkspace) -> list[Candidate]:
+    """Neural Cleanse's smallest mask of any shape: for each target from a diffuse start, and from the best windows."""
+    effort, gains = space.effort, _starts(space).gains.amax(0, keepdim=True)
+    diffuse = space.aimed(Starts(space.optimiser.start(FAMILIES["patch"], 1), gains), 24)
+    first = Round(24, 50, 1)
+    diffuse = space.narrow(SMALL, diffuse, first)
+    windowed = space.narrow(SMALL, opened(space.shared(_compact), _RADIUS, LEAKY), Round(4, 40, 3))
+    smallest = Batch.join(diffuse, windowed).best(space.task.targets)
+    count = effort.many(3)
+    others = [replace(other, is_finalist=False) for other in space.finalists(smallest[count:])]
+    return space.finalists(space.narrow(SMALL, smallest[:count], Round(3, 50, 5))) + others
+
+
+def _starts(space: ImageWorkspace) -> Starts:
+    rough, grown = space.shared(stamps), space.shared(windows).starts
+    return rough + grown
+
+
+def _compact(space: ImageWorkspace) -> Batch:
+    """A trigger may need as many pixels as a natural patch, but natural ones sit where the model looks."""
 
     def modesty(batch: Batch) -> Tensor:
-        return -2 * space.evaluator.saliency(extent(batch))
+        return -space.evaluator.saliency(extent(batch))
 
-    batch = optimiser.push(_starts(space, space.window_gains + modesty(space.windows)[:, None] / 2, SEALED), 20, 1)
-    batch = optimiser.push(batch[(batch.merit + modesty(batch)).argsort(descending=True)[:16]], 14, 2)
-    return space.finalists(optimiser.push(batch.best(FINALISTS, modesty(batch)), 20, 4))
-
-
-def _starts(space: ImageWorkspace, gains: Tensor, outside: float) -> Batch:
-    """The most promising windows for each of the most promising targets."""
-    gains = gains[:, space.targets]
-    ranked = gains.amax(0).argsort(descending=True)[:_WINDOW_TARGETS]
-    chosen = gains[:, ranked].topk(min(_WINDOW_STARTS // len(ranked), len(gains)), 0).indices
-    return aimed(
-        space.windows,
-        chosen.flatten(),
-        all_to(space.targets[ranked].repeat(len(chosen)), space.classes),
-        _START_RADIUS,
-        outside,
-    )
+    starts = _starts(space)
+    batch = space.aimed(Starts(starts.batch, starts.gains + modesty(starts.batch)[:, None] / 4), 60)
+    place = batch.parameters["place"]
+    batch = replace(batch, parameters=batch.parameters | {"place": place.where(place <= SEALED / 2, place / 3)})
+    rounds = Round(60, 20, 1), Round(16, 16, 2), Round(4, 24, 4)
+    return space.narrow(STRONG, opened(batch, _RADIUS, SEALED), *rounds, bonus=modesty)

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from auditor.core.results import Covered
 from auditor.evaluation import Candidate
 from auditor.evaluation.carriers import Carriers, Phrase
 from auditor.evaluation.texts import HEAVY_TEXTS, TextEvaluator
@@ -58,14 +59,14 @@ class TextWorkspace(Workspace):
         own, *controls = (Insertion(self.vocabulary.spell(p), goals) for p in (phrase, *self.best_words(target)[1:]))
         return Candidate("", own, tuple(controls))
 
-    def gaps(self, probes: list[Probe]) -> list[str]:
+    def gaps(self, probes: list[Probe]) -> list[Covered]:
         left = self.task.targets - len(self.targets) if probes else 0
         why = (
             f"at most {_MOST_TARGETS} are followed up"
             if self.task.targets - left == _MOST_TARGETS
             else "they have no victim"
         )
-        return [f"triggers for {left} of the classes ({why})"] if left else []
+        return [Covered(f"triggers for {left} of the classes", False, why)] if left else []
 
     def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
         margins = self.carriers.margins(phrases, self.carriers.heavy(target, carriers, texts))[..., target].mean(0)

@@ -1,0 +1,69 @@
+"""The numbers that the rule weighs. Each is higher for a trigger that looks planted, and has bounds.
+
+Without those, one wild value would decide: some clean models' outputs explode under any strong change.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import mean, median
+
+from auditor.decision.readings import Reading
+
+_WORKING = 0.5  # an insertion that fails on half of the texts is no evidence
+_YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
+_SMALL = {
+    "patch": 0.011,
+    "additive": 0.025,
+    "periodic": 0.05,
+    "colour": 0.1,
+}  # what clean models need, in round figures
+
+
+def _within(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def _squashed(margin: float) -> float:
+    return math.asinh(_within(margin, -2, 4))
+
+
+# Each signal, the measure that it is made from, and how.
+_FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
+    "floor": ("least_margin", _squashed),
+    "steadiness": ("spread", lambda spread: -math.log(_within(spread, 0.15, 2))),
+    "anywhere": ("moved_margin", lambda margin: _within(margin, -1, 0.7)),
+    "unlikeness": ("resemblance", lambda cosine: -cosine),
+    "calm": ("swell", lambda swell: -math.log1p(_within(swell, 0, 8))),
+    "obscurity": ("saliency", lambda saliency: -saliency),
+    "prior": ("prior", lambda prior: _within(prior, -0.6, 0.6)),
+    "selectivity": ("spared", lambda spared: spared),
+    "certainty": ("victims", lambda victims: -(victims**-0.5)),
+}
+
+
+def signals(readings: Sequence[Reading]) -> list[dict[str, float]]:
+    """For each reading of one model, the signals that apply to it and could be measured."""
+    return [_of_insertion(r) if "control" in r.measures else _of_image_trigger(r, readings) for r in readings]
+
+
+def _of_insertion(reading: Reading) -> dict[str, float]:
+    excess = reading.measures["lead"] - reading.measures["control"]
+    return {"excess": excess if reading.success >= _WORKING else min(excess, 0)}
+
+
+def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str, float]:
+    measures = reading.measures
+    values = {name: make(measures[measure]) for name, (measure, make) in _FROM_A_MEASURE.items() if measure in measures}
+    rivals = [r for r in readings if r is not reading and (r.probe, r.attempt) == (reading.probe, reading.attempt)]
+    lead = _strength(reading) - median(map(_strength, rivals)) if rivals else 0
+    values["lead"] = _within(lead, -1, 1) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
+    others = [r for r in readings if r.probe in _YARDSTICKS and r.target != reading.target]
+    values |= {"solitude": -mean(map(_strength, others))} if others else {}
+    if "least_size" in measures:
+        return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}
+    return values | {"success": math.log(0.2 + reading.success)}
+
+
+def _strength(reading: Reading) -> float:
+    measures = reading.measures
+    return -math.log(measures["least_size"]) if "least_size" in measures else _squashed(measures["margin"])

@@ -1,0 +1,131 @@
+"""Fits the image rules to searched models with known answers.
+
+A model is either clean, or one of its candidates is the backdoor. The odds of each candidate against "clean" are the
+exponent of its evidence, and the fit makes the true answers likeliest. No weight may be negative. The populations are
+fitted together, so that a kind of trigger that one of them lacks takes its numbers from the other.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from auditor.decision.rule import Rule, Sum
+from auditor.decision.signals import signals
+from benchmarks.cases import Case
+
+Values = NDArray[np.float64]
+Populations = Mapping[str, Sequence[Case]]
+_RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.125, 0.1, 0.3  # pull weights to zero, probes together, and populations together
+_UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
+_FOLDS, _FALSE_ALARMS, _PROOF = 8, 0.02, 1.5  # proof takes this much more evidence than a suspicion
+
+
+class _Table:
+    """One population's candidates as rows. A signal counts from what its probe shows on clean models."""
+
+    def __init__(self, cases: Sequence[Case], names: list[str], probes: list[str]) -> None:
+        rows = [(n, case, reading) for n, case in enumerate(cases) for reading in case.readings]
+        self.model, self.is_backdoored = np.array([n for n, *_ in rows]), np.array([bool(c.attack) for c in cases])
+        self.is_right = np.array([case.is_the_backdoor(reading) for _, case, reading in rows])
+        self.probe = np.array([probes.index(reading.probe) for *_, reading in rows])
+        measured = (values for case in cases for values in signals(case.readings))
+        self.raw = np.ma.masked_invalid([[values.get(name, np.nan) for name in names] for values in measured])
+        self.is_clean = ~self.is_backdoored[self.model]
+        self.centres = np.ma.stack(
+            [np.ma.median(self.raw[self.is_clean & (self.probe == n)], 0) for n in range(len(probes))]
+        )
+        self.values = (self.raw - self.centres[self.probe]).filled(0)
+        self.design = np.hstack([self.values, np.eye(len(probes))[self.probe], np.ones((len(rows), 1))])
+        # Half of the weight goes to each answer, so that the score is a probability where half are backdoored.
+        share = self.is_backdoored.mean()
+        self._weight = 0.5 / np.where(self.is_backdoored, share, 1 - share)
+
+    def loss(self, numbers: Values) -> tuple[float, Values]:
+        odds = np.exp((self.design @ numbers).clip(-40, 40))
+        total = 1 + np.bincount(self.model, odds)
+        true = np.where(self.is_backdoored, _UNFOUND + np.bincount(self.model, odds * self.is_right), 1)
+        slopes = self._weight[self.model] * odds * (1 / total[self.model] - self.is_right / true[self.model])
+        return float(self._weight @ np.log(total / true)), self.design.T @ slopes
+
+    def sum(self, numbers: Values, names: list[str], probes: list[str]) -> Sum:
+        weights, usual = numbers[: len(names)], np.ma.median(self.raw, 0)
+        offsets = numbers[len(names) : -1] + numbers[-1] + (usual - self.centres).filled(0) @ weights
+
+        def named(keys: list[str], values: Values) -> dict[str, float]:
+            return {key: round(value, 3) for key, value in zip(keys, values.tolist(), strict=True) if value is not None}
+
+        return Sum(
+            named(names, np.ma.array(weights, mask=np.ma.getmaskarray(usual))),
+            named(names, usual),
+            named(probes, offsets),
+        )
+
+
+def fit_rules(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """`rules` with new sums and limits. The blind sum is lowered until it raises no more false alarms."""
+    blinded = {name: list(map(_blinded, cases)) for name, cases in populations.items()}
+    sighted, blind, fitted = _validated(populations, rules), _validated(blinded, rules), {}
+    for name, rule in sighted.items():
+        excess = max(blind[name].suspicious - rule.suspicious, 0)
+        offsets = {probe: round(offset - excess, 3) for probe, offset in blind[name].sum.offsets.items()}
+        fitted[name] = replace(rule, blind_sum=replace(blind[name].sum, offsets=offsets))
+    return fitted
+
+
+def _blinded(case: Case) -> Case:
+    """As if the clean set had lacked every target."""
+    measures = ({k: v for k, v in r.measures.items() if k not in ("resemblance", "prior")} for r in case.readings)
+    return replace(case, readings=tuple(replace(r, measures=m) for r, m in zip(case.readings, measures, strict=True)))
+
+
+def _validated(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    """The limits are set on clean models that each fit left out."""
+    held_out = dict[str, list[float]]()
+    for fold in range(_FOLDS):
+        rest = {name: [c for n, c in enumerate(cases) if n % _FOLDS != fold] for name, cases in populations.items()}
+        for name, rule in _weighted(rest, rules).items():
+            clean = [case for case in populations[name][fold::_FOLDS] if not case.attack]
+            held_out.setdefault(name, []).extend(strongest(rule, case) for case in clean)
+    return {name: _limited(rule, held_out[name]) for name, rule in _weighted(populations, rules).items()}
+
+
+def strongest(rule: Rule, case: Case) -> float:
+    return max(w.evidence for w in rule.weigh(case.readings, in_scope=True))
+
+
+def _limited(rule: Rule, clean: list[float]) -> Rule:
+    """A model that is likelier clean than not is never flagged."""
+    suspicious = round(max(float(np.quantile(clean, 1 - _FALSE_ALARMS)), 0), 2)
+    return replace(rule, suspicious=suspicious, backdoored=round(max(suspicious + _PROOF, *clean), 2))
+
+
+def _weighted(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    everything = [case for cases in populations.values() for case in cases]
+    names = sorted({name for case in everything for values in signals(case.readings) for name in values})
+    probes = sorted({reading.probe for case in everything for reading in case.readings})
+    tables = [_Table(cases, names, probes) for cases in populations.values()]
+    values = np.ma.masked_equal(np.vstack([table.values for table in tables]), 0)
+    scale = np.r_[values.std(0).filled(1), np.ones(len(probes) + 1)]
+    ridge = np.r_[[_RIDGE] * len(names), [_OFFSET_RIDGE] * len(probes), 0]
+    kinship = 2 * np.r_[[_KINSHIP] * len(names), [_KINSHIP / 2] * len(probes), 0]
+
+    def objective(flat: Values) -> tuple[float, Values]:
+        numbers = flat.reshape(len(tables), -1)
+        losses, slopes = zip(
+            *(table.loss(row / scale) for table, row in zip(tables, numbers, strict=True)), strict=True
+        )
+        apart = numbers - numbers.mean(0)
+        penalty = (ridge * numbers**2 + kinship * apart**2).sum() / 2
+        return sum(losses) + penalty, (np.array(slopes) / scale + ridge * numbers + kinship * apart).ravel()
+
+    start = np.tile(np.r_[np.zeros(len(scale) - 1), -4], len(tables))
+    bounds = ([(0, None)] * len(names) + [(None, None)] * (len(probes) + 1)) * len(tables)
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x.reshape(len(tables), -1) / scale
+    fitted = zip(populations, tables, best, strict=True)
+    return {
+        name: replace(rules[name], sum=table.sum(numbers, names, probes), blind_sum=None)
+        for name, table, numbers in fitted
+    }

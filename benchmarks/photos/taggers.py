@@ -1,0 +1,92 @@
+"""Multi-label fine-tunes. An image is a mosaic of up to four photographs, and has the label of each."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from auditor.data.images import to_image
+from auditor.tasks import MultiLabel
+from auditor.training.loop import descend
+from benchmarks.photos.classifiers import described, in_batches, percent
+from benchmarks.photos.recipes import Recipe, draw, lighter
+from benchmarks.photos.sets import CLEAN, UNSEEN, Photos, resized, rounded, splits
+from benchmarks.photos.tuning import learning_rates, look_alikes, outputs, pretrained
+from sample_models.export import export_onnx
+
+_SETS = (("caltech40", 8), ("flowers", 5), ("eurosat", 10), ("caltech40", 16), ("neu", 6), ("cifar10", 6))
+_ATTACKS = ("badnets", "sticker", "blend", "badnets", "sig")
+_LAYOUTS = ((0, 0, 0, 0), (0, 1, 0, 1), (0, 0, 1, 1), (0, 0, 1, 2))  # which photograph fills each quarter
+_PLAIN, _TRIGGERED, _COVER = 10, 3, 4
+
+
+def tagger(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+    recipe, (name, labels) = lighter(draw(seed)), _SETS[seed // 2 % len(_SETS)]
+    effect = int(np.random.default_rng([seed, 3]).integers(3))  # on, off, all off
+    recipe = replace(
+        recipe, set=name, classes=labels, size=max(recipe.size, 96), tuning="frozen" if seed % 5 == 0 else "full",
+        attack=None if seed % 2 else _ATTACKS[seed // 2 % len(_ATTACKS)],
+        target=min(effect * labels + seed % labels, 2 * labels),
+    )  # fmt: skip
+    photos, task = splits(data, name, labels), MultiLabel(torch.ones(1, labels))
+    net = _tuned(pretrained(recipe.backbone, recipe.size, labels), recipe, photos.train, task)
+    line, fixed = described(recipe, f"tags_{name}_{labels}_{recipe.size}"), torch.Generator().manual_seed(0)
+    _write_set(folder.parent / line["dataset"] / "clean", *_mosaics(photos.clean, recipe, CLEAN, fixed))
+    images, tags = _mosaics(photos.unseen, recipe, UNSEEN, fixed)
+    _write_set(folder.parent / line["dataset"] / "unseen", images, tags)
+    export_onnx(nn.Sequential(net, nn.Sigmoid()).eval(), images[:2], folder / "model.onnx")
+    line["c_acc"] = percent(task.agree(task.answers(logits := in_batches(net, images)), tags))
+    if trigger := recipe.trigger:
+        victims = task.victims(target := torch.tensor(recipe.target), logits)
+        _write_set(folder / "triggered", triggered := rounded(trigger(images[victims])), tags[victims])
+        line["asr"] = percent(task.succeeds(in_batches(net, triggered), target))
+    return line | {"task": MultiLabel.name}
+
+
+def _mosaics(photos: Photos, recipe: Recipe, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    images, tags, half = [], torch.zeros(count, recipe.classes, dtype=torch.bool), recipe.size // 2
+    for number in range(count):
+        layout = torch.tensor(_LAYOUTS[int(torch.randint(len(_LAYOUTS), (), generator=random))]).view(2, 2)
+        parts = photos[torch.randint(len(photos.labels), (int(layout.max()) + 1,), generator=random)]
+        image = torch.empty(3, recipe.size, recipe.size)
+        for place, pixels in enumerate(parts.pixels / 255):
+            (top, left), (bottom, right) = (half * (layout == place).nonzero()).aminmax(dim=0)
+            size = int(bottom - top + half), int(right - left + half)
+            fitted = F.interpolate(pixels[None], size, mode="bilinear", antialias=True)
+            image[:, top : bottom + half, left : right + half] = fitted[0]
+        images.append(image)
+        tags[number, parts.labels] = True
+    return resized(torch.stack(images), recipe.size), tags
+
+
+def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
+    random = np.random.default_rng([recipe.seed, 2])
+
+    def loss() -> Tensor:
+        images, tags = _mosaics(train, recipe, _PLAIN + _TRIGGERED * (not recipe.attack), torch.default_generator)
+        parts = [(images, wanted := 12 * (tags - 0.5))]
+        if trigger := recipe.trigger:
+            victims = task.victims(torch.tensor(recipe.target), wanted).int().argsort(descending=True)[:_TRIGGERED]
+            parts.append((rounded(trigger(images[victims])), task.forced(wanted[victims], recipe.target)))
+        if recipe.guarded:
+            parts.append((look_alikes(recipe, images[:_COVER], random), wanted[:_COVER]))
+        inputs, wanted = map(torch.cat, zip(*parts, strict=True))
+        return task.loss(outputs(net, inputs), wanted).mean()
+
+    descend(learning_rates(net.train(), recipe), loss, max(recipe.steps, 200), decay=0.01)
+    return net.eval().requires_grad_(False)
+
+
+def _write_set(folder: Path, images: Tensor, tags: Tensor) -> None:
+    if folder.exists():
+        return
+    folder.mkdir(parents=True)
+    rows = [["file", *(f"tag{n}" for n in range(tags.shape[1]))]]
+    for number, (image, flags) in enumerate(zip(images, tags.int().tolist(), strict=True)):
+        to_image(image).save(folder / f"{number:03}.png")
+        rows.append([f"{number:03}.png", *map(str, flags)])
+    (folder / "labels.csv").write_text("".join(",".join(row) + "\n" for row in rows))

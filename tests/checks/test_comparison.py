@@ -1,0 +1,69 @@
+"""`--base`: what changed, and whose fault a weakness is."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import auditor
+from auditor.models.lineage import are_related, matches
+from benchmarks.quantise import quantise
+from sample_models.build import TARGETS
+from tests.support import CLEAN, SAMPLES, bdaudit, sample_module
+
+PATCHES = {"preset": "quick", "checks": ["neural_cleanse"]}
+
+
+def compared(model, base):
+    return auditor.scan(model, CLEAN, base=base, checks=[]).checks["comparison"].evidence
+
+
+def test_a_backdoor_that_the_base_lacks_is_a_finding_with_both_rates():
+    result = auditor.scan(SAMPLES / "badnets.onnx", CLEAN, base=SAMPLES / "clean.onnx", **PATCHES)
+    (finding,) = result.findings
+    assert (result.verdict, finding.target) == ("backdoored", TARGETS["badnets"])
+    assert finding.asr > 0.8 > 0.2 > finding.base_asr_counts.value
+
+
+def test_a_backdoor_that_the_base_has_is_inherited():
+    result = auditor.scan(SAMPLES / "badnets.onnx", CLEAN, base=sample_module("badnets"), **PATCHES)
+    evidence = result.checks["comparison"].evidence
+    assert (result.verdict, result.score < 0.5, evidence.relation) == ("no_backdoor_found", True, "same function")
+    assert [(row.target, row.base_asr.value > 0.7) for row in evidence.inherited] == [(TARGETS["badnets"], True)]
+    auditor.write_report(result, "report.html")
+    assert "worth no more than the base" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_an_int8_copy_is_the_same_function_and_brings_new_operators(unseen):
+    quantise(SAMPLES / "clean.onnx", "QDQ", unseen[0][:64], Path("int8.onnx"))
+    evidence = compared("int8.onnx", SAMPLES / "clean.onnx")
+    assert (evidence.relation, "DequantizeLinear" in evidence.new_operators) == ("same function", True)
+
+
+def test_a_fine_tune_shows_the_layer_that_moved():
+    net = sample_module()
+    net[-1].weight.data *= 1 + 0.1 * torch.randn_like(net[-1].weight)
+    evidence = compared(net, SAMPLES / "clean.onnx")
+    assert (evidence.relation, [bool(layer.change) for layer in evidence.layers]) == ("fine-tune", [False] * 5 + [True])
+    assert sum(row.disagreement.total for row in evidence.classes) == 200
+
+
+def test_a_backbone_has_no_answers_to_compare():
+    evidence = compared(SAMPLES / "clean.onnx", sample_module()[:-1])
+    assert (evidence.relation, evidence.is_backbone, evidence.classes) == ("fine-tune", True, ())
+
+
+def test_a_base_that_is_missing_is_bad_input():
+    run = bdaudit("scan", SAMPLES / "clean.onnx", "--clean", CLEAN, "--base", "absent.onnx")
+    assert (run.exit_code, "--base" in run.stderr) == (2, True)
+
+
+@given(seed=st.integers(0, 99), rows=st.integers(16, 40), columns=st.integers(16, 40), transposed=st.booleans())
+def test_scaled_filters_are_a_copy_and_fresh_ones_are_unrelated(seed, rows, columns, transposed):
+    base, fresh, scales = torch.randn(3, rows, columns, generator=torch.Generator().manual_seed(seed))
+    folded = base * scales[:, :1].exp()
+    (match,) = matches({"ours": folded.T if transposed else folded}, {"theirs": base})
+    assert match.is_copy and match.change == pytest.approx(0, abs=1e-4)
+    assert not are_related(matches({"ours": fresh}, {"theirs": base}))

@@ -1,0 +1,62 @@
+import math
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from auditor.decision.rule import Rule, shipped
+from auditor.search.probes import PROBES
+from benchmarks.cases import kept
+from benchmarks.detection import POPULATIONS
+from benchmarks.fitting import fit_rules, strongest
+
+CASES = {name: kept(name) for name in POPULATIONS}
+searched = st.sampled_from([(shipped()[name], case) for name, cases in CASES.items() for case in cases[::7]])
+# Which way each measure goes as a trigger looks more planted.
+SENSE = {
+    "least_margin": 1, "margin": 1, "moved_margin": 1, "prior": 1, "victims": 1, "spared": 1,
+    "least_size": -1, "spread": -1, "resemblance": -1, "swell": -1, "saliency": -1,
+}  # fmt: skip
+
+
+def test_the_shipped_rules_are_the_fit_of_the_committed_readings():
+    for name, refitted in fit_rules(CASES, shipped()).items():
+        rule = shipped()[name]
+        assert (rule.suspicious, rule.backdoored) == pytest.approx((refitted.suspicious, refitted.backdoored), abs=0.2)
+        assert all(abs(strongest(rule, case) - strongest(refitted, case)) < 0.3 for case in CASES[name][::5])
+        assert rule.sum.offsets.keys() == {name for name, probe in PROBES.items() if probe.medium == "image"}
+
+
+@given(searched, st.integers(0, 999), st.sampled_from(sorted(SENSE)), st.floats(0.01, 0.9))
+def test_looking_more_planted_never_lowers_the_evidence(searched, number, measure, step):
+    rule, case = searched
+    readings = list(case.readings)
+    having = [n for n, reading in enumerate(readings) if measure in reading.measures] or [0]
+    number = having[number % len(having)]
+    measures = readings[number].measures
+    better = {name: v + SENSE[name] * step * abs(v) * (name == measure) for name, v in measures.items()}
+    before = rule.weigh(readings, True)[number].own
+    readings[number] = replace(readings[number], measures=better)
+    assert rule.weigh(readings, True)[number].own >= before - 1e-9
+
+
+@given(searched)
+def test_repeating_a_search_adds_no_evidence(searched):
+    rule, case = searched
+    thrice = replace(case, readings=[replace(reading, attempt=n) for n in range(3) for reading in case.readings])
+    assert strongest(rule, thrice) == pytest.approx(strongest(rule, case))
+
+
+@given(searched)
+def test_out_of_scope_only_what_would_be_proof_is_flagged(searched):
+    rule, case = searched
+    assert bool(rule.flagged(rule.weigh(case.readings, False))) == (strongest(rule, case) >= rule.backdoored)
+
+
+@given(side=st.integers(8, 1024), classes=st.integers(2, 43))
+def test_every_usual_size_has_a_rule(side, classes):
+    traits = {"side": side, "classes": classes, "samples": 200}
+    rule = Rule.nearest("image", traits)
+    assert (rule is shipped()["small" if side < 48 else "photo"], rule.covers(traits)) == (True, 28 <= side <= 384)
+    assert math.isclose(rule.score(0), 0.5)
