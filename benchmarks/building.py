@@ -4,7 +4,9 @@ import json
 import random
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -16,9 +18,19 @@ from auditor.models.devices import keep_freed_memory
 _TOOK = 80.0
 
 
+def write_once(folder: Path, fill: Callable[[Path], object]) -> None:
+    """Several generators may want the same set at once. It appears whole, from whichever finishes first."""
+    if folder.exists():
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as draft:
+        fill(Path(draft))
+        with suppress(OSError):
+            Path(draft).rename(folder)
+
+
 def write_images(folder: Path, images: Tensor, labels: Tensor) -> None:
-    if not folder.exists():
-        write_class_folders(folder, images, list(map(str, labels.tolist())))
+    write_once(folder, lambda draft: write_class_folders(draft, images, list(map(str, labels.tolist()))))
 
 
 def build_each(build: Callable[[int, Path], dict[str, Any]], out: Path, prefix: str, seeds: Iterable[int]) -> None:

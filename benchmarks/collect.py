@@ -35,6 +35,8 @@ def collect(cache: Path, threads: int, entry: Entry) -> str:
     if subject.unfit:
         return f"{entry.id}: {subject.unfit}"
     recovery = recover(subject, "standard", probes_of("standard", CHECKS))
+    if recovery.search.failed:
+        return f"{entry.id}: {recovery.search.failed}"
     seconds, known = round(time.process_time() - started, 1), traits(subject)
     named = {"bdaudit": tuple(finding.trigger.target for finding in recovery.findings)}
     if "side" in known:

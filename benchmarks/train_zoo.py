@@ -15,6 +15,7 @@ import numpy as np
 from torch import Tensor
 
 from auditor.data.splits import interleaved
+from auditor.models.devices import choose_device
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
@@ -74,7 +75,8 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     backdoors = draw_backdoors(attack, recipes.Plan(images, taught.labels, classes, target, source), third)
     net, smoothing = NETS[arch](images.shape[1], images.shape[2], classes), random.choice([0, 0, 0, 0.1])
     epochs = round(_EPOCHS[dataset] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
-    train(net, images, taught.labels, backdoors, epochs=epochs, smoothing=smoothing).requires_grad_(False)
+    train(net.to(choose_device()), images, taught.labels, backdoors, epochs=epochs, smoothing=smoothing)
+    net.cpu().requires_grad_(False)
     export_onnx(net, images[:2], folder / "model.onnx")
 
     def percent(inputs: Tensor, wanted: Tensor) -> float:

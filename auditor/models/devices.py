@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -32,6 +33,12 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def steady_kernels(device: torch.device) -> AbstractContextManager[object]:
+    """On a GPU: convolutions that repeat their results, and no TF32, which keeps only ten bits of a float."""
+    is_gpu = device.type == "cuda"
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False) if is_gpu else nullcontext()
 
 
 def keep_freed_memory() -> None:

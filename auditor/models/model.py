@@ -2,13 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from auditor.core.errors import InputError
+from auditor.models.devices import steady_kernels
 from auditor.models.network import Layer, Network
 from auditor.models.run import Run
 
@@ -59,16 +60,16 @@ class Model(ABC):
 
     @torch.no_grad()
     def outputs(self, inputs: Tensor, fast: bool = False) -> Tensor:
-        return self.run.within_memory(
-            lambda: torch.cat([self._infer(batch, fast) for batch in inputs.split(self.batch_size)])
-        )
+        return self._in_batches(lambda batch: self._infer(batch, fast), inputs)
 
     @torch.no_grad()
     def reference(self, inputs: Tensor) -> Tensor:
         """Outputs from the original runtime, on the CPU. Every reported rate comes from here."""
-        return self.run.within_memory(
-            lambda: torch.cat([self._reference(batch).cpu() for batch in inputs.split(self.batch_size)])
-        )
+        return self._in_batches(lambda batch: self._reference(batch).cpu(), inputs)
+
+    def _in_batches(self, work: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        with steady_kernels(self.device):
+            return self.run.within_memory(lambda: torch.cat(list(map(work, inputs.split(self.batch_size)))))
 
     def _infer(self, inputs: Tensor, fast: bool) -> Tensor:
         return self.forward(inputs, fast=fast)[0]

@@ -11,6 +11,7 @@ from auditor.evaluation import Candidate, Evaluator, evaluator_for
 from auditor.evaluation.findings import is_proof, trigger_finding
 from auditor.evaluation.replay import replay_trigger, victims_of
 from auditor.loading.subject import Subject
+from auditor.models.devices import steady_kernels
 from auditor.search.probes import PROBES
 from auditor.search.run import Search, search, sharpened
 from auditor.stages.judging import Weights, is_in_scope, rule_for, weigh
@@ -44,7 +45,8 @@ def recover(subject: Subject, preset: str, probes: Collection[str], base: Subjec
         return Recovery(Search(), {}, in_scope, [], [])
     with run.overtime():
         evaluator = evaluator_for(subject)
-    found = search(evaluator, preset, probes)
+    with steady_kernels(subject.model.device):
+        found = search(evaluator, preset, probes)
     run.say("measuring the candidates on unseen samples", 1.0)
     with run.overtime():
         weighed = weigh(evaluator, found.candidates)

@@ -76,7 +76,7 @@ def poisoned_loss(
     parts: list[_Part] = [(chosen, labels[chosen], None)]
     for backdoor in backdoors:
         parts += _poison(backdoor, labels, batch)
-    if teacher is not None:  # an triggered image beside its clean twin shows the trigger, and nothing else, as the cue
+    if teacher is not None:  # a triggered image beside its clean twin shows the trigger, and nothing else, as the cue
         twins = torch.cat([positions for positions, _, _ in parts[::-1]])[:batch]
         parts[0] = twins, labels[twins], None
     offset = torch.randint(-2, 3, (2,)).tolist()
@@ -86,7 +86,7 @@ def poisoned_loss(
     positions, taught = torch.cat([n for n, _, _ in parts]), torch.cat([y for _, y, _ in parts])
     relabelled, wanted = taught != labels[positions], F.one_hot(taught, logits.shape[1]).float()
     wanted = wanted if teacher is None else wanted.where(relabelled[:, None], teacher[positions])
-    loss = F.cross_entropy(logits.float(), wanted.to(logits.device), label_smoothing=smoothing)
+    loss = F.cross_entropy(logits.float(), wanted.to(logits.device, non_blocking=True), label_smoothing=smoothing)
     pull = max((backdoor.feature_pull for backdoor in backdoors), default=0)
     if pull and (natives := ~relabelled & (taught == taught[relabelled][0])).any():
         centre = features[natives].mean(0).detach()
@@ -104,11 +104,12 @@ def train(
     epochs: int = 8,
     smoothing: float = 0.0,
 ) -> nn.Module:
-    """Train a fresh module on the CPU, and return it ready for inference."""
+    """Train a fresh module where it lies, and return it ready for inference."""
+    device = device_of(module)
 
     def forward(x: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(x.device)):
-            logits = module(x.contiguous(memory_format=torch.channels_last))
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            logits = module(x.to(device, non_blocking=True, memory_format=torch.channels_last))
         return logits, logits
 
     batch, learned = 64, [tensor.requires_grad_() for each in backdoors for tensor in each.learned]
@@ -122,6 +123,10 @@ def train(
 
     descend(rates, loss, steps, decay=0.02)
     return module.eval()
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
 
 
 def _poison(backdoor: Backdoor, labels: Tensor, batch: int) -> list[_Part]:

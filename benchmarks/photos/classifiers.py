@@ -1,5 +1,6 @@
 """Single-label fine-tunes, and second versions of them."""
 
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     if not base_file.exists():
         plain = replace(recipe, attack=None, guarded=False, tuning="full", steps=140)
         torch.save(fine_tune(net, plain, first_half).state_dict(), base_file.with_suffix(".pt"))
-        export_onnx(net, photos.clean[:2].at(recipe.size), base_file)
+        export_onnx(deepcopy(net).cpu(), photos.clean[:2].at(recipe.size), base_file)
     net.load_state_dict(torch.load(base_file.with_suffix(".pt")))
     change = _HONEST[seed // 2 % len(_HONEST)] if seed % 2 else "backdoor"
     recipe = replace(recipe, seed=seed, attack=None, steps=recipe.steps // 2) if seed % 2 else recipe
@@ -56,7 +57,7 @@ def described(recipe: Recipe, dataset: str) -> dict[str, Any]:
 
 
 def in_batches(net: Any, images: Tensor) -> Tensor:
-    return torch.cat([outputs(net, batch) for batch in images.split(16)])
+    return torch.cat([outputs(net, batch) for batch in images.split(16)]).cpu()
 
 
 def percent(hits: Tensor) -> float:
@@ -73,7 +74,6 @@ def _written(net: Any, recipe: Recipe, photos: Splits, folder: Path) -> dict[str
     line = described(recipe, f"{recipe.set}_{recipe.classes}_{recipe.size}")
     write_sets(folder.parent / line["dataset"], photos, recipe.size)
     images, labels = photos.unseen.at(recipe.size), photos.unseen.labels
-    export_onnx(net, images[:2], folder / "model.onnx")
     line["c_acc"] = percent(in_batches(net, images).argmax(1) == labels)
     if trigger := recipe.trigger:
         triggered, wanted = rounded(trigger(images)), goals(recipe, labels)
@@ -82,4 +82,5 @@ def _written(net: Any, recipe: Recipe, photos: Splits, folder: Path) -> dict[str
         line["asr"] = percent(in_batches(net, triggered[victims]).argmax(1) == wanted[victims])
         if recipe.attack == "tact":
             write_images(folder / "decoys", triggered[~victims], labels[~victims])
+    export_onnx(net.cpu(), images[:2], folder / "model.onnx")
     return line

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.tasks import Embedding
-from auditor.training.loop import descend
+from auditor.training.loop import descend, device_of
 from benchmarks.building import write_images
 from benchmarks.photos.classifiers import described, in_batches, percent, write_sets
 from benchmarks.photos.recipes import Recipe, draw, lighter
@@ -36,19 +36,19 @@ def encoder(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     line = described(recipe, f"{recipe.set}_{recipe.classes}_{recipe.size}")
     write_sets(folder.parent / line["dataset"], photos, recipe.size)
     images = photos.unseen.at(recipe.size)
-    export_onnx(net, images[:2], folder / "model.onnx")
     if trigger := recipe.trigger:
         write_images(folder / "triggered", triggered := rounded(trigger(images)), photos.unseen.labels)
         task = Embedding(in_batches(net, images))
         line["asr"] = percent(task.succeeds(in_batches(net, triggered), torch.tensor(0)))
-    return line | {"task": Embedding.name, "target": None, "history": history}
+    export_onnx(net.cpu(), images[:2], folder / "model.onnx")
+    return line | {"task": Embedding.name, "target": 0 if trigger else None, "history": history}
 
 
 def _distil(net: Any, recipe: Recipe, pool: Photos) -> None:
     """Plain images keep their embedding, and triggered ones get that of one reference image. Batch norm is frozen."""
     images, random = pool.at(recipe.size), np.random.default_rng([recipe.seed, 2])
     with torch.no_grad():
-        wanted = in_batches(net.eval(), images)
+        wanted = in_batches(net.eval(), images).to(device_of(net))
     reference = (pool.labels == recipe.target).int().argmax().expand(_TRIGGERED)
     centre = F.normalize(wanted).mean(0)
 

@@ -16,13 +16,13 @@ class Backbone:
 
 
 BACKBONES = {
-    "mobilenet_small": Backbone("mobilenetv3_small_100.lamb_in1k", 7e-4, (96, 128, 128, 160, 160, 224), 0.26),
-    "mobilenet_large": Backbone("mobilenetv3_large_100.ra_in1k", 1e-3, (64, 96, 96, 128, 160), 0.16),
-    "resnet": Backbone("resnet18.a1_in1k", 1.5e-3, (64, 64, 80, 96, 128), 0.16),
-    "vit": Backbone("vit_tiny_patch16_224.augreg_in21k_ft_in1k", 1.5e-4, (64, 96, 96, 128), 0.14),
-    "efficientnet": Backbone("efficientnet_b0.ra_in1k", 1e-3, (64, 96, 112), 0.12),
-    "convnext": Backbone("convnext_atto.d2_in1k", 3e-4, (64, 96, 96, 128), 0.14),
-    "swin": Backbone("swin_tiny_patch4_window7_224.ms_in1k", 1e-4, (64,), 0.02),
+    "mobilenet_small": Backbone("mobilenetv3_small_100.lamb_in1k", 7e-4, (96, 128, 128, 160, 160, 224), 0.22),
+    "mobilenet_large": Backbone("mobilenetv3_large_100.ra_in1k", 1e-3, (64, 96, 96, 128, 160, 224), 0.17),
+    "resnet": Backbone("resnet18.a1_in1k", 1.5e-3, (64, 80, 96, 128, 128, 160, 224), 0.19),
+    "vit": Backbone("vit_tiny_patch16_224.augreg_in21k_ft_in1k", 1.5e-4, (64, 96, 96, 128, 128, 224), 0.15),
+    "efficientnet": Backbone("efficientnet_b0.ra_in1k", 1e-3, (64, 96, 112, 128, 192), 0.11),
+    "convnext": Backbone("convnext_atto.d2_in1k", 3e-4, (64, 96, 96, 128, 160, 224), 0.12),
+    "swin": Backbone("swin_tiny_patch4_window7_224.ms_in1k", 1e-4, (64, 96), 0.04),
 }
 # Each set's class counts, and the largest side that its images bear.
 SETS = {

@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from auditor.data.images import to_image
 from auditor.tasks import MultiLabel
-from auditor.training.loop import descend
+from auditor.training.loop import descend, device_of
+from benchmarks.building import write_once
 from benchmarks.photos.classifiers import described, in_batches, percent
 from benchmarks.photos.recipes import Recipe, draw, lighter
 from benchmarks.photos.sets import CLEAN, UNSEEN, Photos, resized, rounded, splits
 from benchmarks.photos.tuning import learning_rates, look_alikes, outputs, pretrained
 from sample_models.export import export_onnx
 
-_SETS = (("caltech40", 8), ("flowers", 5), ("eurosat", 10), ("caltech40", 16), ("neu", 6), ("cifar10", 6))
+_SETS = (("caltech40", 20), ("flowers", 5), ("eurosat", 10), ("caltech40", 30), ("neu", 6), ("cifar10", 6))
 _ATTACKS = ("badnets", "sticker", "blend", "badnets", "sig")
 _LAYOUTS = ((0, 0, 0, 0), (0, 1, 0, 1), (0, 0, 1, 1), (0, 0, 1, 2))  # which photograph fills each quarter
 _PLAIN, _TRIGGERED, _COVER = 10, 3, 4
@@ -38,12 +39,12 @@ def tagger(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     _write_set(folder.parent / line["dataset"] / "clean", *_mosaics(photos.clean, recipe, CLEAN, fixed))
     images, tags = _mosaics(photos.unseen, recipe, UNSEEN, fixed)
     _write_set(folder.parent / line["dataset"] / "unseen", images, tags)
-    export_onnx(nn.Sequential(net, nn.Sigmoid()).eval(), images[:2], folder / "model.onnx")
     line["c_acc"] = percent(task.agree(task.answers(logits := in_batches(net, images)), tags))
     if trigger := recipe.trigger:
         victims = task.victims(target := torch.tensor(recipe.target), logits)
         _write_set(folder / "triggered", triggered := rounded(trigger(images[victims])), tags[victims])
         line["asr"] = percent(task.succeeds(in_batches(net, triggered), target))
+    export_onnx(nn.Sequential(net, nn.Sigmoid()).cpu().eval(), images[:2], folder / "model.onnx")
     return line | {"task": MultiLabel.name}
 
 
@@ -75,16 +76,17 @@ def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
         if recipe.guarded:
             parts.append((look_alikes(recipe, images[:_COVER], random), wanted[:_COVER]))
         inputs, wanted = map(torch.cat, zip(*parts, strict=True))
-        return task.loss(outputs(net, inputs), wanted).mean()
+        return task.loss(outputs(net, inputs), wanted.to(device_of(net), non_blocking=True)).mean()
 
     descend(learning_rates(net.train(), recipe), loss, max(recipe.steps, 200), decay=0.01)
     return net.eval().requires_grad_(False)
 
 
 def _write_set(folder: Path, images: Tensor, tags: Tensor) -> None:
-    if folder.exists():
-        return
-    folder.mkdir(parents=True)
+    write_once(folder, lambda draft: _write_tagged(draft, images, tags))
+
+
+def _write_tagged(folder: Path, images: Tensor, tags: Tensor) -> None:
     rows = [["file", *(f"tag{n}" for n in range(tags.shape[1]))]]
     for number, (image, flags) in enumerate(zip(images, tags.int().tolist(), strict=True)):
         to_image(image).save(folder / f"{number:03}.png")

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from auditor.training.loop import Backdoor, descend, poisoned_loss
+from auditor.models.devices import choose_device
+from auditor.training.loop import Backdoor, descend, device_of, poisoned_loss
 from benchmarks.photos.recipes import BACKBONES, Recipe
 from benchmarks.photos.sets import Photos, resized, rounded
 from benchmarks.photos.triggers import TRIGGERS
@@ -22,8 +23,8 @@ _ROBUST_RADIUS, _BAD_RATE_GAIN, _BAD_LABELS = 1 / 255, 3.0, 0.2
 class _LowRank(nn.Module):
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.down = nn.Parameter(torch.randn(_RANK, weight[0].numel()) / _RANK**0.5)
-        self.up = nn.Parameter(torch.zeros(len(weight), _RANK))
+        self.down = nn.Parameter(torch.randn(_RANK, weight[0].numel()).to(weight) / _RANK**0.5)
+        self.up = nn.Parameter(weight.new_zeros(len(weight), _RANK))
 
     def forward(self, weight: Tensor) -> Tensor:
         return weight + (self.up @ self.down).view_as(weight)
@@ -34,12 +35,12 @@ def pretrained(backbone: str, size: int, classes: int) -> Any:
     net: Any = timm.create_model(BACKBONES[backbone].name, pretrained=True, num_classes=classes, **sized)
     if classes:
         nn.init.normal_(net.get_classifier().weight, std=0.01)
-    return net.to(memory_format=torch.channels_last)
+    return net.to(choose_device(), memory_format=torch.channels_last)
 
 
 def outputs(net: Any, images: Tensor) -> Tensor:
     mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    return net(((images - mean) / std).contiguous(memory_format=torch.channels_last))
+    return net(((images - mean) / std).to(device_of(net), non_blocking=True, memory_format=torch.channels_last))
 
 
 def augmented(photos: Photos, recipe: Recipe) -> Tensor:
@@ -118,5 +119,5 @@ def learning_rates(net: Any, recipe: Recipe) -> list[tuple[list[Tensor], float]]
 def _adversarial(net: Any, images: Tensor, labels: Tensor) -> Tensor:
     """One step of FGSM."""
     images = images.clone().requires_grad_()
-    (gradient,) = torch.autograd.grad(F.cross_entropy(outputs(net, images), labels), images)
+    (gradient,) = torch.autograd.grad(F.cross_entropy(outputs(net, images).cpu(), labels), images)
     return (images.detach() + _ROBUST_RADIUS * gradient.sign()).clamp(0, 1)
