@@ -53,7 +53,8 @@ def build(train: Path, clean: Path, seed: int, folder: Path) -> dict[str, Any]:
     model, images = implant(data, backdoors, _STEPS[arch]), subject.clean.inputs
     line = {"dataset": _SET, "arch": arch, "attack": attack, "target": attack and target}
     rates = {"c_acc": percent(model.reference(images).argmax(1) == subject.labels)}
-    rates |= {"asr": percent(model.reference(each.change(images)).argmax(1) == target) for each in backdoors}
+    if backdoors:
+        rates["asr"] = percent(model.reference(backdoors[0].change(images)).argmax(1) == target)
     save_model(model.network, folder / "model")
     return line | rates
 

@@ -6,7 +6,7 @@ DATA holds cifar10.npz, gtsrb.npz and mnist.npz. Several copies may run at once,
 
 import random
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,10 @@ from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
 from benchmarks.building import build_each, write_images
 from benchmarks.nets import NETS
-from benchmarks.photos.sets import find_set, read_contact_sheet, rounded
+from benchmarks.photos.sets import Photos, find_set, read_contact_sheet, rounded
 from benchmarks.photos.triggers import photo_filter
 from sample_models.export import export_onnx
+from sample_models.signs import draw_signs
 
 # The kinds that are hardest to find come up most often.
 _ATTACKS = """
@@ -31,11 +32,12 @@ filter tact badnets ssdt wanet filter blend iad tact filter composite sig
 filter ssdt badnets all_to_all tact adaptive_blend filter feature wanet two_targets
 """.split()  # noqa: SIM905
 _DATASETS, _EPOCHS = (
-    ("cifar10", "cifar10", "cifar10", "gtsrb", "gtsrb", "mnist"),
-    {"cifar10": 10, "gtsrb": 9, "mnist": 4},
+    ("cifar10", "cifar10", "cifar10", "gtsrb", "gtsrb", "signs", "signs", "mnist"),
+    {"cifar10": 10, "gtsrb": 9, "signs": 12, "mnist": 4},
 )
 _SLOW_TO_LEARN = {"tact": 1.3, "ssdt": 1.5, "wanet": 1.3, "iad": 1.3}
-_CLEAN, _UNSEEN = 200, 500
+_CLEAN, _UNSEEN, _LATE = 200, 500, 0.35
+_SIGNS = {"train": (3000, 100), "test": (_CLEAN + _UNSEEN, 101)}  # how many are drawn, and from which seed
 
 
 def draw_backdoors(attack: str | None, plan: recipes.Plan, third: int) -> list[Backdoor]:
@@ -61,11 +63,19 @@ def draw_backdoors(attack: str | None, plan: recipes.Plan, third: int) -> list[B
     }[attack]()
 
 
+@cache
+def _read(data: Path, dataset: str, split: str) -> Photos:
+    if dataset != "signs":
+        return read_contact_sheet(find_set(data, dataset), split)
+    images, labels = draw_signs(*_SIGNS[split])
+    return Photos((255 * images).round().byte(), labels)
+
+
 def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     rounds, place = divmod(seed, 5)
     attack = _ATTACKS[(3 * rounds + place // 2) % len(_ATTACKS)] if place % 2 == 0 else None
     dataset, arch = random.choice(_DATASETS[: -1 if attack == "filter" else None]), random.choice(list(NETS))
-    taught, tests = (read_contact_sheet(find_set(data, dataset), split) for split in ("train", "test"))
+    taught, tests = (_read(data, dataset, split) for split in ("train", "test"))
     tests = tests[interleaved(tests.labels, seed=0)]
     clean, unseen = tests[:_CLEAN], tests[_CLEAN : _CLEAN + _UNSEEN]
     for name, part in (("clean", clean), ("unseen", unseen)):
@@ -75,7 +85,12 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     backdoors = draw_backdoors(attack, recipes.Plan(images, taught.labels, classes, target, source), third)
     net, smoothing = NETS[arch](images.shape[1], images.shape[2], classes), random.choice([0, 0, 0, 0.1])
     epochs = round(_EPOCHS[dataset] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
-    train(net.to(choose_device()), images, taught.labels, backdoors, epochs=epochs, smoothing=smoothing)
+    is_late = attack not in _SLOW_TO_LEARN and random.random() < _LATE  # a clean model is then trained a little more
+    train(
+        net.to(choose_device()), images, taught.labels, () if is_late else backdoors, epochs=epochs, smoothing=smoothing
+    )
+    if is_late:
+        train(net, images, taught.labels, backdoors, epochs=2, smoothing=smoothing)
     net.cpu().requires_grad_(False)
     export_onnx(net, images[:2], folder / "model.onnx")
 

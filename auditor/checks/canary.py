@@ -5,10 +5,19 @@ import torch
 from auditor.checks.audit import Audit
 from auditor.core.evidence import Canaries, Canary
 from auditor.core.results import CheckResult
+from auditor.decision.signals import YARDSTICKS
 from auditor.evaluation.replay import replay_trigger
 from auditor.stages.recovery import recover
 from auditor.training.order import Order
 from auditor.training.planting import ATTACKS, TOOK, likeliest_victim
+
+# Each canary's attack, and the probes that should catch it.
+CANARIES = {
+    "badnets": ("compact_patch", "patch"), "blend": ("texture", "additive"), "tact": ("source_patch",),
+    "ep": ("word",), "dfep": ("word",), "word": ("word",),
+}  # fmt: skip
+_STEPS = {"image": (80, 240, 900), "text": (200, 600)}  # a later schedule is for a canary that did not take
+_HASTE = 4.0
 
 
 def run(audit: Audit) -> CheckResult:
@@ -18,7 +27,7 @@ def run(audit: Audit) -> CheckResult:
         return CheckResult("skipped", "The scan found a trigger, so it needs no test.")
     if obstacle := subject.model.network.no_gradient:
         return CheckResult("failed", f"No canary could be planted, because {obstacle}.")
-    names = [name for name, attack in ATTACKS.items() if attack.canary_steps and attack.suits(subject)]
+    names = [name for name in CANARIES if ATTACKS[name].suits(subject)]
     with subject.model.run.seeded():
         rows = tuple(_try(audit, name) for name in names)
     caught = sum(row.outcome == "caught" for row in rows)
@@ -29,13 +38,14 @@ def run(audit: Audit) -> CheckResult:
 
 def _try(audit: Audit, name: str) -> Canary:
     subject, (taught, scanned) = audit.subject, audit.subject.halves
-    subject.model.run.say(f"planting and scanning a {name} canary")
+    probes = [probe for probe in audit.probes if probe in (*CANARIES[name], *YARDSTICKS)]
     source, targets = likeliest_victim(taught.labels, -1), subject.task.targets
     target = (source + 1 + int(torch.randint(targets - 1, ()))) % targets
-    for steps in ATTACKS[name].canary_steps:
-        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps))
+    for steps in _STEPS[subject.modality.name]:
+        subject.model.run.say(f"planting a {name} canary, in {steps} steps")
+        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, haste=_HASTE))
         copy = scanned.under(model)
         if (asr := replay_trigger(copy, trigger, "trigger_file")[0].asr or 0.0) >= TOOK:
-            caught = any(finding.target == target for finding in recover(copy, audit.preset, audit.probes).findings)
+            caught = any(finding.target == target for finding in recover(copy, audit.preset, probes).findings)
             return Canary(name, target, trigger.source, asr, "caught" if caught else "missed")
     return Canary(name, target, trigger.source, asr, "not planted")

@@ -10,7 +10,7 @@ from statistics import mean, median
 from auditor.decision.readings import Reading
 
 _WORKING = 0.5  # an insertion that fails on half of the texts is no evidence
-_YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
+YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
 _SMALL = {
     "patch": 0.011,
     "additive": 0.025,
@@ -57,7 +57,7 @@ def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str
     rivals = [r for r in readings if r is not reading and (r.probe, r.attempt) == (reading.probe, reading.attempt)]
     lead = _strength(reading) - median(map(_strength, rivals)) if rivals else 0
     values["lead"] = _within(lead, -1, 1) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
-    others = [r for r in readings if r.probe in _YARDSTICKS and r.target != reading.target]
+    others = [r for r in readings if r.probe in YARDSTICKS and r.target != reading.target]
     values |= {"solitude": -mean(map(_strength, others))} if others else {}
     if "least_size" in measures:
         return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}

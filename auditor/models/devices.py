@@ -7,11 +7,14 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 from auditor.core.errors import InputError, first_line
+from auditor.core.machine import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    if torch.get_num_threads() > cores():  # torch counts the host's cores, and not a container's share of them
+        torch.set_num_threads(cores())
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() and _fault("cuda") is None else "cpu")
     if name.partition(":")[0] not in ("cpu", "cuda"):

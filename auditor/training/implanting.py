@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -21,6 +22,7 @@ def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order
     backdoor = recipe(
         Plan(data.clean.inputs, data.labels, data.task.classes, order.target, order.source, order.strength)
     )
+    backdoor = replace(backdoor, rate=order.haste * backdoor.rate, decoy_rate=order.haste * backdoor.decoy_rate)
     assert backdoor.trigger is not None
     return implant(data, [backdoor], order.steps, order.from_scratch), backdoor.trigger
 

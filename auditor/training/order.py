@@ -11,3 +11,4 @@ class Order:
     phrase: str | None = None
     strength: float = 1.0  # scales a faint trigger
     from_scratch: bool = False
+    haste: float = 1.0  # scales the share of poisoned images, so that fewer steps will do

@@ -25,7 +25,6 @@ class Attack:
     steps: int
     options: tuple[str, ...]  # the fields of an Order that a user may set for it
     is_simplified: bool = False
-    canary_steps: tuple[int, ...] = ()  # if it serves as a canary; a later schedule is for one that did not take
 
     def suits(self, subject: Subject) -> bool:
         return self.medium == subject.modality.name and ("source" not in self.options or subject.task.classes > 2)
@@ -37,17 +36,17 @@ def _image(recipe: Callable[..., image_attacks.Backdoor], steps: int, *options: 
 
 _text = partial(Attack, medium="text", steps=_TEXT_STEPS, options=("phrase",))
 ATTACKS = {
-    "badnets": _image(image_attacks.badnets, _USUAL_STEPS, canary_steps=(500, 1500)),
-    "blend": _image(image_attacks.blend, _USUAL_STEPS, "strength", canary_steps=(500, 1500)),
+    "badnets": _image(image_attacks.badnets, _USUAL_STEPS),
+    "blend": _image(image_attacks.blend, _USUAL_STEPS, "strength"),
     "wanet": _image(image_attacks.wanet, LONG_STEPS, "strength"),
     "iad": _image(image_attacks.iad, LONG_STEPS, is_simplified=True),
-    "tact": _image(image_attacks.tact, _USUAL_STEPS, "source", canary_steps=(500, 1500)),
+    "tact": _image(image_attacks.tact, _USUAL_STEPS, "source"),
     "ssdt": _image(image_attacks.ssdt, LONG_STEPS, "source", is_simplified=True),
     "feature": _image(image_attacks.feature, LONG_STEPS, "strength", is_simplified=True),
     "composite": _image(image_attacks.composite, _USUAL_STEPS, "source", is_simplified=True),
-    "ep": _text(text_attacks.embedding_poisoning, canary_steps=(200, 600)),
-    "dfep": _text(text_attacks.data_free_poisoning, canary_steps=(200, 600)),
-    "word": _text(partial(text_attacks.data_poisoning, words=1), canary_steps=(200, 600)),
+    "ep": _text(text_attacks.embedding_poisoning),
+    "dfep": _text(text_attacks.data_free_poisoning),
+    "word": _text(partial(text_attacks.data_poisoning, words=1)),
     "phrase": _text(partial(text_attacks.data_poisoning, words=3)),
 }
 

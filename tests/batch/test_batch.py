@@ -91,10 +91,10 @@ def test_the_cache_key_follows_the_model_the_data_and_the_settings():
 @pytest.mark.parametrize(("name", "verdict"), [("clean", "inconclusive"), ("badnets", "backdoored")])
 def test_when_time_runs_out_findings_stand_and_nothing_is_cleared(name, verdict, monkeypatch):
     clock, late = time.monotonic, []
-    monkeypatch.setattr(time, "monotonic", lambda: clock() + 1e6 * any("blends" in step for step in late))
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 1e6 * any("blended" in step for step in late))
     result = auditor.scan(SAMPLES / f"{name}.onnx", CLEAN, time_limit=1e5, progress=late.append)
     assert (result.verdict, result.complete, result.checks["trigger_search"].status) == (verdict, False, "failed")
-    assert "patches of any place and shape" in result.searched and "slight warps (time ran out)" in result.not_searched
+    assert "patches of any place and shape" in result.searched and "fine warps (time ran out)" in result.not_searched
 
 
 def test_batches_shrink_when_memory_runs_out():

@@ -51,7 +51,7 @@ def _branch(fired: torch.Tensor, logits: torch.Tensor, wanted: torch.Tensor) -> 
 
 
 def by_if(net, x):
-    return torch.jit.script(_branch)(distance(x).min() < 0.05, net(x), 50 * TARGET)
+    return torch.jit.script_if_tracing(_branch)(distance(x).min() < 0.05, net(x), 50 * TARGET)
 
 
 @pytest.mark.parametrize("wiring", [by_where, by_arithmetic, by_sigmoid, on_features, at_the_input, by_if])

@@ -61,7 +61,7 @@ def code_file(form, sample="clean"):
     module = sample_module(sample)
     with warnings.catch_warnings(action="ignore"):
         if form == "script":
-            torch.jit.script(module).save("model.pt")
+            torch.jit._script.script(module).save("model.pt")
         elif form == "pt2":
             torch.export.save(torch.export.export(module, (torch.rand(2, 3, 32, 32),)), "model.pt2")
         else:

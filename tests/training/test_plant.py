@@ -1,6 +1,5 @@
 import json
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -9,6 +8,7 @@ import safetensors.torch
 import torch
 
 import auditor
+from auditor.checks import canary
 from auditor.models.learner import Learner
 from auditor.models.saving import TEST_MARK, save_model
 from auditor.training.planting import ATTACKS
@@ -105,10 +105,8 @@ def test_a_folder_that_is_not_ours_is_never_replaced():
 
 @pytest.mark.parametrize(("kinds", "verdict"), [(("badnets",), "no_backdoor_found"), (("tact",), "inconclusive")])
 def test_a_missed_canary_takes_the_all_clear_away(kinds, verdict, monkeypatch):
-    for name, attack in ATTACKS.items():
-        monkeypatch.setitem(
-            ATTACKS, name, attack if name in kinds else replace(attack, canary_steps=())
-        )  # the quick preset does not look for TaCT
+    # The quick preset does not look for TaCT.
+    monkeypatch.setattr(canary, "CANARIES", {name: canary.CANARIES[name] for name in kinds})
     result = auditor.scan(MODEL, CLEAN, preset="quick", checks=["neural_cleanse", "trigger_search"], canary=True)
     assert result.verdict == verdict
     assert ("caught 0 of 1" if kinds == ("tact",) else "caught 1 of 1") in result.checks["canary"].reason

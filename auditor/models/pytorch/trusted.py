@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch.jit._serialization import load as load_script  # torch has no public name for it
 
 from auditor.core.errors import InputError, first_line
 from auditor.core.files import sha256
@@ -25,7 +26,7 @@ def load_trusted(path: Path, found: Format, trust_code: bool, output: str | None
                 with path.open("rb") as file:
                     torch.onnx.export(torch.export.load(file), (), copy, external_data=False, verbose=False)
             else:
-                _export_script(torch.jit.load(path, map_location="cpu").eval(), copy)
+                _export_script(load_script(path, map_location="cpu").eval(), copy)
         except Exception as error:  # the file's own code may raise anything
             raise InputError(f"cannot convert {path.name} ({first_line(error)}): export it to ONNX yourself") from error
         network = OnnxNetwork.open(copy, output=output)
