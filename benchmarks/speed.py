@@ -1,6 +1,6 @@
 """Times the commands beside plain fp32 PyTorch work on the same model, in one run.
 
-python -m benchmarks.speed MODEL.onnx CLEAN [--growth] [--cleanse]
+python -m benchmarks.speed MODEL.onnx CLEAN [--growth] [--cleanse] [--peer TRAINING_IMAGES] [--busy]
 """
 
 import resource
@@ -80,6 +80,25 @@ def cleanse(subject: Subject, plain_pass: float) -> None:
     click.echo(f"unlearning: {seconds(lambda: unlearn(subject, recovery.triggers)):.0f} s")
 
 
+def beside_the_peer(subject: Subject, scan: float, training_images: int) -> None:
+    """Its whole schedule would take hours, so epochs of the clean set are timed, and scaled up."""
+    from benchmarks import peer  # noqa: PLC0415 - only this needs trojanzoo
+
+    defence = peer.neural_cleanse(subject)
+    each = seconds_each(lambda: defence.optimize_mark(0, verbose=False), len(subject.labels))
+    for images in (training_images, len(subject.labels)):
+        total = each * images * peer.EPOCHS * subject.task.classes
+        click.echo(f"trojanzoo's Neural Cleanse on {images:,} images: {total:.0f} s, {total / scan:.1f} times a scan")
+
+
+def beside_a_busy_core(*words: object) -> float:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            return command(*words)
+        finally:
+            busy.kill()
+
+
 @click.command(help=__doc__)
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
 @click.argument("clean", type=click.Path(exists=True, path_type=Path))
@@ -87,13 +106,17 @@ def cleanse(subject: Subject, plain_pass: float) -> None:
 @click.option(
     "--cleanse", "with_cleanse", is_flag=True, help="For a model with a patch: also time its search and repair."
 )
-def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> None:
+@click.option("--peer", "training_images", default=0, help="Also time trojanzoo, for a training set of this size.")
+@click.option("--busy", is_flag=True, help="Also time a scan beside a process that holds one core.")
+def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool, training_images: int, busy: bool) -> None:
     command("inspect", model)  # so that no timing pays for a cold disk
     with tempfile.TemporaryDirectory() as scratch:
         scan = "scan", model, "--clean", clean, "--fail-on", "never", "-o", f"{scratch}/report.html", "--cache", scratch
         scans = {name: command(*scan, "--preset", name.split()[0]) for name in ("quick", "standard", "standard again")}
         click.echo(f"peak memory of a scan: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.2f} GiB")
         click.echo(f"--help: {min(command('--help') for _ in range(3)):.2f} s")
+        if busy:
+            click.echo(f"beside a busy core: {beside_a_busy_core(*scan[:-2]) / scans['standard']:.1f} times as long")
         if with_growth:
             growth(model, clean, Path(scratch))
     subject = load_subject(model, clean, {})
@@ -110,6 +133,8 @@ def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool) -> Non
         seconds_each(work, 1) for work in (lambda: classifier.outputs(images), lambda: screen(images))
     )
     click.echo(f"screening: {screening / inference:.2f} times fp32 inference")
+    if training_images:
+        beside_the_peer(subject, scans["standard"], training_images)
     if with_cleanse:
         cleanse(subject, plain_pass)
 

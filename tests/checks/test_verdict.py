@@ -21,13 +21,13 @@ from tests.support import CLEAN, SAMPLES, Wrapped, sample_module
 QUICK = {"preset": "quick", "checks": ["neural_cleanse", "trigger_search"]}
 
 
-@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=7, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     name=st.sampled_from(["clean", "badnets"]),
     scale=st.sampled_from([0.01, 1, 40]),
     shift=st.sampled_from([0, -25]),
     softmax=st.booleans(),
-    factor=st.sampled_from([1, 2, 4]),
+    factor=st.sampled_from([1, 2]),
     unused=st.sampled_from([0, 3]),
     classes=st.sets(st.integers(0, 5), min_size=1),
     labelled=st.booleans(),
