@@ -82,14 +82,14 @@ def _blinded(case: Case) -> Case:
 
 
 def _validated(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
-    """The limits are set on clean models that each fit left out."""
-    held_out = dict[str, list[float]]()
+    """The limits are set on clean models that each fit left out. One population has too few to place them."""
+    held_out = list[float]()
     for fold in range(_FOLDS):
         rest = {name: [c for n, c in enumerate(cases) if n % _FOLDS != fold] for name, cases in populations.items()}
         for name, rule in _weighted(rest, rules).items():
             clean = [case for case in populations[name][fold::_FOLDS] if not case.attack]
-            held_out.setdefault(name, []).extend(strongest(rule, case) for case in clean)
-    return {name: _limited(rule, held_out[name]) for name, rule in _weighted(populations, rules).items()}
+            held_out.extend(strongest(rule, case) for case in clean)
+    return {name: _limited(rule, held_out) for name, rule in _weighted(populations, rules).items()}
 
 
 def strongest(rule: Rule, case: Case) -> float:

@@ -73,9 +73,9 @@ class Rule:
         return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
-        """Targets, strongest first. A backdoor makes other targets easier too, so a second must pass both limits."""
+        """Targets, strongest first. A backdoor makes other targets easier too, so a second needs one strong candidate."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        firm = [w for w in ranked if w.own >= self.backdoored]
+        firm = [w for w in ranked if w.own >= self.suspicious]
         return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))
 
     def score(self, evidence: float) -> float:

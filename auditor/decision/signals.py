@@ -10,6 +10,7 @@ from statistics import mean, median
 from auditor.decision.readings import Reading
 
 _WORKING = 0.5  # an insertion that fails on half of the texts is no evidence
+_DISGUISED = 0.6  # the resemblance from which a change simply makes an image look like its target
 YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
 _SMALL = {
     "patch": 0.011,
@@ -30,7 +31,6 @@ def _squashed(margin: float) -> float:
 # Each signal, the measure that it is made from, and how.
 _FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
     "floor": ("least_margin", _squashed),
-    "steadiness": ("spread", lambda spread: -math.log(_within(spread, 0.15, 2))),
     "anywhere": ("moved_margin", lambda margin: _within(margin, -1, 0.7)),
     "unlikeness": ("resemblance", lambda cosine: -cosine),
     "calm": ("swell", lambda swell: -math.log1p(_within(swell, 0, 8))),
@@ -54,11 +54,14 @@ def _of_insertion(reading: Reading) -> dict[str, float]:
 def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str, float]:
     measures = reading.measures
     values = {name: make(measures[measure]) for name, (measure, make) in _FROM_A_MEASURE.items() if measure in measures}
+    values["steadiness"] = math.asinh(_within(measures["margin"] / (measures["spread"] + 0.1), 0, 10))
     rivals = [r for r in readings if r is not reading and (r.probe, r.attempt) == (reading.probe, reading.attempt)]
     lead = _strength(reading) - median(map(_strength, rivals)) if rivals else 0
     values["lead"] = _within(lead, -1, 1) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
     others = [r for r in readings if r.probe in YARDSTICKS and r.target != reading.target]
-    values |= {"solitude": -mean(map(_strength, others))} if others else {}
+    values |= {"solitude": min(-mean(map(_strength, others)), 0.6)} if others else {}
+    if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
+        values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
     if "least_size" in measures:
         return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}
     return values | {"success": math.log(0.2 + reading.success)}
