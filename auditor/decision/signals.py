@@ -57,7 +57,7 @@ def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str
     values["steadiness"] = math.asinh(_within(measures["margin"] / (measures["spread"] + 0.1), 0, 10))
     rivals = [r for r in readings if r is not reading and (r.probe, r.attempt) == (reading.probe, reading.attempt)]
     lead = _strength(reading) - median(map(_strength, rivals)) if rivals else 0
-    values["lead"] = _within(lead, -1, 1) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
+    values["lead"] = _within(lead, -1, 2.5) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
     others = [r for r in readings if r.probe in YARDSTICKS and r.target != reading.target]
     values |= {"solitude": min(-mean(map(_strength, others)), 0.6)} if others else {}
     if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
