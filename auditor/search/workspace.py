@@ -116,7 +116,8 @@ class ImageWorkspace(Workspace):
     def aimed(self, starts: Starts, count: int) -> Batch:
         """The `count` most promising pairs of a start and a target, at full effort, the best first."""
         count = self.effort.many(count)
-        gains, rows = starts.gains.topk(min(count, len(starts.batch)), 0)
+        each = max(count - (self.task.targets > 1), 1)  # the rule measures a leader against its rivals
+        gains, rows = starts.gains.topk(min(each, len(starts.batch)), 0)
         standing = _standardised(gains[0]) + _PRIOR * self.prior
         promise = standing - _SECOND_START * torch.arange(len(rows), device=rows.device)[:, None]
         promise, order = promise.flatten().sort(descending=True, stable=True)
