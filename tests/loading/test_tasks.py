@@ -8,7 +8,7 @@ from torch import nn
 
 import auditor
 from sample_models.signs import draw_signs
-from tests.support import CLEAN, exported, sample_module, subject_of, wrapped_onnx
+from tests.support import CLEAN, Wrapped, exported, sample_module, subject_of, wrapped_onnx
 
 
 def test_a_final_sigmoid_or_tags_make_a_tagger(unseen):
@@ -33,6 +33,20 @@ def test_bare_outputs_that_no_softmax_trained_are_not_cleared(width, unseen):
     head.bias.data = -head.weight.data @ features.mean(0)
     result = auditor.scan(nn.Sequential(body, head), unseen[0], checks=["neural_cleanse"], mean=[0])
     assert (result.verdict, "--task" in result.reasons[0]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_logits_that_drift_together_are_a_classifiers_unless_they_are_off_but_for_a_few(labelled, unseen):
+    def drifting(level, second):
+        def outputs(net, x):
+            answers, others = net(x).softmax(1), (40 * x.flatten(1)[:, :40]).sin()
+            marks = F.pad(answers, (0, 34)) + second * F.pad(answers, (6, 28))
+            return 14 * marks + 2 * others + level + 4 * x.mean((1, 2, 3))[:, None]
+
+        return subject_of(Wrapped(sample_module(), outputs), unseen if labelled else unseen[0], mean=[0]).unfit
+
+    assert drifting(level=-3, second=0) is None
+    assert "tagger" in drifting(level=-9, second=0.8)
 
 
 def test_a_lone_logit_between_0_and_1_is_no_probability(unseen):
