@@ -1,70 +1,69 @@
 """A screen to keep beside a model that is being served."""
 
-import json
 import os
-import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-import numpy as np
-import torch
-
-from auditor.core import limits
-from auditor.core.errors import InputError, first_line
-from auditor.core.files import require_modest_archive
-from auditor.core.formats import GUARD_VERSION
-from auditor.core.outputs import GUARD, atomic
+from auditor.api.guard_file import GuardFile, Header
+from auditor.api.settings import Triggers, open_repaired, open_triggers
+from auditor.core.errors import InputError
 from auditor.core.pages import Row
 from auditor.data.reading import batches
 from auditor.loading.load import load_subject, open_model, stored_subject
 from auditor.loading.options import ModelOptions
+from auditor.loading.subject import Subject
+from auditor.models.network import Network
 from auditor.models.opening import ModelSource
 from auditor.models.preprocessing import Preprocessing
-from auditor.screens.rows import screened_rows
-from auditor.screens.screen import DEFAULT_FPR, Screen
+from auditor.screens.rows import Judge
+from auditor.screens.screen import DEFAULT_FPR
+from auditor.stages.fitting import announced_caution, fit_screen
 
 
 class Guard:
-    """The file holds the clean images and the settings, and is fitted again on loading.
+    """Loading fits it again, from what its file holds."""
 
-    That is smaller than the fitted state, and it keeps working when the screens change.
-    """
-
-    def __init__(self, screen: Screen, layers: list[str], fpr: float) -> None:
-        self._screen, self._layers = screen, layers
-        self.fpr, self.threshold, self.caution = fpr, screen.threshold(fpr), screen.caution(fpr)
+    def __init__(self, subject: Subject, file: GuardFile, repaired: Network | None) -> None:
+        self._subject, self._file, self.fpr = subject, file, file.header.fpr
+        self.caution = announced_caution(subject, self.fpr)
+        self._judge = Judge(fit_screen(subject, file.triggers, repaired), self.fpr)
+        self.threshold = self._judge.threshold
 
     @classmethod
-    def fit(cls, model: ModelSource, clean: Any, *, fpr: float = DEFAULT_FPR, **options: Unpack[ModelOptions]) -> Self:
-        return cls(Screen(load_subject(model, clean, options)), list(options.get("layers", ())), fpr)
+    def fit(
+        cls,
+        model: ModelSource,
+        clean: Any,
+        *,
+        fpr: float = DEFAULT_FPR,
+        trigger: Triggers = (),
+        repaired: ModelSource | None = None,
+        **options: Unpack[ModelOptions],
+    ) -> Self:
+        triggers, copy = open_triggers(trigger), open_repaired(repaired, options)
+        subject = load_subject(model, clean, options)
+        network, encoding = subject.model.network, subject.modality.encoding
+        header = Header(
+            model_sha256=network.identity.sha256,
+            model_files=sorted(network.identity.files.values()),
+            layers=list(options.get("layers", ())),
+            fpr=fpr,
+            weights=network.chosen,
+            task=subject.task.name,
+            seed=subject.model.run.seed,
+            repaired=_fingerprint(copy),
+        )
+        recipe = encoding if isinstance(encoding, Preprocessing) else None
+        contents = subject.clean.stored if recipe else subject.contents
+        return cls(subject, GuardFile(header, recipe, contents, subject.labels, triggers), copy)
 
     def check(self, images: Any) -> list[Row]:
-        """One row for each image of any sample set, such as an array of raw pixels."""
-        modality, size = self._screen.subject.modality, self._screen.subject.model.batch_size
-        parts = batches(modality.open(images).samples, modality, size)
-        return [row for batch in parts for row in screened_rows(self._screen, batch, self.threshold)[0]]
+        """One row for each input of any sample set, such as an array of raw pixels or a list of texts."""
+        modality, size = self._subject.modality, self._subject.model.batch_size
+        return [row for batch in batches(modality.open(images).samples, modality, size) for row in self._judge(batch)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        subject = self._screen.subject
-        identity = subject.model.network.identity
-        header = {
-            "version": GUARD_VERSION,
-            "model_sha256": identity.sha256,
-            "model_files": sorted(identity.files.values()),
-            "preprocessing": asdict(subject.modality.encoding),
-            "weights": subject.model.network.chosen,
-            "layers": self._layers,
-            "fpr": self.fpr,
-        }
-        with atomic(Path(path), GUARD) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(
-                file,
-                allow_pickle=False,
-                header=np.array(json.dumps(header)),
-                pixels=subject.clean.stored.numpy(),
-                labels=subject.labels.numpy(),
-            )
+        self._file.save(Path(path))
 
     @classmethod
     def load(
@@ -72,25 +71,26 @@ class Guard:
         path: str | os.PathLike[str],
         model: ModelSource,
         *,
+        repaired: ModelSource | None = None,
         arch: str | None = None,
         weights: str | None = None,
         trust_code: bool = False,
         device: str = "auto",
     ) -> Self:
-        try:
-            require_modest_archive(Path(path), limits.ARRAY_BYTES)
-            with np.load(path, allow_pickle=False) as arrays:
-                header = json.loads(str(arrays["header"]))
-                if header["version"] > GUARD_VERSION:
-                    raise InputError(f"{path} is a version {header['version']} guard: upgrade bdaudit to read it")
-                pixels, labels = torch.from_numpy(arrays["pixels"]), torch.from_numpy(arrays["labels"])
-            preprocessing = Preprocessing.from_dict(header["preprocessing"])
-            expected, layers, fpr = (header["model_sha256"], header["model_files"]), header["layers"], header["fpr"]
-        except (OSError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
-            raise InputError(f"cannot read {path} as a bdaudit guard: {first_line(error)}") from error
-        network = open_model(
-            model, {"arch": arch, "trust_code": trust_code, "weights": header.get("weights") or weights}
-        )
-        if expected != (network.identity.sha256, sorted(network.identity.files.values())):
-            raise InputError(f"{path} was fitted for another model (SHA-256 {expected[0]}): fit a new guard")
-        return cls(Screen(stored_subject(network, preprocessing, device, layers, pixels, labels)), layers, fpr)
+        file = GuardFile.load(Path(path))
+        header = file.header
+        options: ModelOptions = {"arch": arch, "trust_code": trust_code, "weights": header.weights or weights}
+        network, copy = open_model(model, options), open_repaired(repaired, options)
+        if not header.is_for(network.identity):
+            raise InputError(f"{path} was fitted for another model (SHA-256 {header.model_sha256}): fit a new guard")
+        if header.repaired != _fingerprint(copy):
+            wanted = (
+                f"the repaired copy {header.repaired}: give it as `repaired`" if header.repaired else "no repaired copy"
+            )
+            raise InputError(f"{path} was fitted with {wanted}")
+        options |= {"device": device, "layers": header.layers, "task": header.task, "seed": header.seed}
+        return cls(stored_subject(network, file.preprocessing, file.contents, file.labels, options), file, copy)
+
+
+def _fingerprint(network: Network | None) -> str | None:
+    return network.identity.fingerprint if network else None

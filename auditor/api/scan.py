@@ -22,6 +22,7 @@ from auditor.models.opening import ModelSource
 from auditor.models.run import Progress, Run
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import ATTEMPTS
+from auditor.stages.fitting import announced_caution
 from auditor.stages.judging import rule_for
 from auditor.stages.recovery import probes_of, recover
 from auditor.stages.screening import Screened, screen_inputs
@@ -105,12 +106,14 @@ def audit(
     """Run the stages and the checks on a model that is already loaded."""
     run, chosen = subject.model.run, () if subject.unfit else chosen
     run.say(subject.describe())
+    if suspects and set(chosen) & set(SCREENS) and (caution := announced_caution(subject, fpr)):
+        subject.notes.append(caution)
     with run.overtime():
         replay, examples = known.replay(subject) if known else (None, ())
     probes = probes_of(preset, chosen)
     recovery = recover(subject, preset, probes, base.subject if base else None)
     trigger = recovery.findings[0].trigger if recovery.findings else None
-    screened = _screened(subject, suspects, trigger) if set(chosen) & set(SCREENS) else None
+    screened = _screened(subject, suspects, trigger, recovery.triggers) if set(chosen) & set(SCREENS) else None
     state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened)
     left_out = CheckResult(
         "skipped", "The model does not fit the clean set." if subject.unfit else "Left out by --checks."
@@ -154,9 +157,9 @@ def audit(
     )
 
 
-def _screened(subject: Subject, suspects: SampleSet | None, trigger: Any) -> Screened | Exception:
+def _screened(subject: Subject, suspects: SampleSet | None, trigger: Any, triggers: list[Any]) -> Screened | Exception:
     try:
-        return subject.model.run.within_memory(partial(screen_inputs, subject, suspects, trigger))
+        return subject.model.run.within_memory(partial(screen_inputs, subject, suspects, trigger, triggers))
     except InputError:
         raise
     except Exception as error:

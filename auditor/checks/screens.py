@@ -56,10 +56,10 @@ def _scores(method: str, audit: Audit, screened: Screened) -> _Seen:
 
 
 def _clusters(audit: Audit, screened: Screened) -> _Seen | None:
-    flagged = screened.scores.combined > screened.screen.threshold(audit.fpr)
-    if not (clusters := cluster_classes(screened.screen, screened.scores, screened.labels, flagged)):
+    threshold = screened.screen.threshold(audit.fpr)
+    if not (clusters := cluster_classes(screened.screen, screened.scores, screened.labels, threshold)):
         return None
-    return poisoned(clusters, len(flagged)), cluster_evidence(screened.screen, clusters, screened.names)
+    return poisoned(clusters, len(screened.scores)), cluster_evidence(screened.screen, clusters, screened.names)
 
 
 def _check(name: str, look: Callable[[Audit, Screened], _Seen | None], audit: Audit) -> CheckResult:

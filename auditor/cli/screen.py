@@ -23,6 +23,10 @@ from auditor.core.outputs import CSV, HTML, JSON, write_text
 @options.no_images
 @options.fpr
 @click.option("--labelled", is_flag=True, help="INPUTS is a labelled training set: find its poisoned class and files.")
+@click.option(
+    "--trigger", type=options.PATH, multiple=True, metavar="FILE", help="A trigger file of a scan, to screen with."
+)
+@click.option("--repaired", metavar="MODEL", help="A copy that bdaudit repair wrote, to screen with.")
 @options.model
 def screen(
     model: str,
@@ -34,7 +38,8 @@ def screen(
     **settings: Any,
 ) -> None:
     """Find which of INPUTS carry a trigger, and recover their true labels."""
-    options.prepare([(output, HTML), (csv_path, CSV), (json_path, JSON)], model, [inputs, *settings.values()])
+    read = [inputs, *settings.values(), *settings["trigger"]]
+    options.prepare([(output, HTML), (csv_path, CSV), (json_path, JSON)], model, read)
 
     from auditor.api import screen as api
     from auditor.report.html import screen_report
@@ -57,6 +62,6 @@ def screen(
         if cluster.poisoned:
             source = "several classes" if cluster.source is None else f"class {cluster.source}"
             show(f"Class {cluster.label} is poisoned: {cluster.poisoned} files, taken from {source}")
-    for note in filter(None, (result.caution, *result.inputs.notes)):
+    for note in result.inputs.notes:
         say(note)
     show(f"Report: {output}")

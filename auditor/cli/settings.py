@@ -38,6 +38,7 @@ def load_config(ctx: click.Context, parameter: click.Parameter, named: Path | No
     say(f"settings from {path}")
     waivers, own = _tables(table.pop("waiver", []), path), _options(ctx.command)
     values = _checked(table, _options(ctx.find_root().command.commands["scan"]), path)  # type: ignore[attr-defined]
+    own = {key: option for key, option in own.items() if not option.multiple}  # a setting holds one value
     values = {key: v for key, v in values.items() if key in own and (ctx.command.name == "scan" or key not in _OUTPUTS)}
     ctx.meta[_KEY] = Settings(path, bool(named), values, waivers if ctx.command.name == "scan" else [])
     ctx.default_map = {str(own[key].name): value for key, value in values.items()}

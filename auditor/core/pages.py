@@ -37,11 +37,12 @@ class Row(Stored):
     prediction: int | None = None
     flagged: bool = True
     score: float | None = None
-    recovered_label: int | None = None
+    recovered_label: int | None = None  # the prediction unless flagged; then None if no label is sure enough
     orion: float | None = None
     ted: float | None = None
     error: str | None = None
     words: tuple[str, ...] = ()  # of a flagged text: those that decide its class
+    label_confidence: float | None = None  # of a flagged input: the chance that its likeliest label is the true one
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """From a model and a clean set, as a user names them, to a Subject."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -66,15 +67,21 @@ def load_subject(model: ModelSource | Network, clean: Any, options: ModelOptions
 
 
 def stored_subject(
-    network: Network, recipe: Preprocessing, device: str, layers: Sequence[str], pixels: Tensor, labels: Tensor
+    network: Network, recipe: Preprocessing | None, contents: Any, labels: Tensor, options: ModelOptions
 ) -> Subject:
-    """From what a guard file holds."""
-    model = ImageModel(network, recipe, choose_device(device), Run(), layers)
-    modality = Images(recipe)
-    clean = CleanSet("guard", [Sample(str(n), None, str) for n in range(len(pixels))], pixels, modality.takes, {}, [])
-    subject = _subject(Feed(model, modality), Fitting("single-label", clean, None), False, False)
-    check_agreement(model, clean.inputs, subject.outputs)
-    return replace(subject, truth=labels, unfit=None)
+    """From what a guard file holds: 8-bit pixels with their recipe, or texts."""
+    run, task = Run(options.get("seed", 0)), options.get("task") or "single-label"
+    if recipe:
+        model = ImageModel(network, recipe, choose_device(options["device"]), run, options["layers"])
+        feed, stored = Feed(model, Images(recipe)), contents
+    else:
+        (feed,) = next(feeds_of(network, None, options, run))
+        stored = feed.modality.inputs(contents)
+    samples = [Sample(str(n), None, partial(contents.__getitem__, n)) for n in range(len(contents))]
+    clean = CleanSet("guard", samples, stored, feed.modality.takes, {}, [])
+    subject = _subject(feed, Fitting(task, clean, None), False, False)
+    check_agreement(feed.model, clean.inputs, subject.outputs)
+    return replace(subject, truth=labels if subject.task.classes > 1 else None, unfit=None)
 
 
 def _best_size(sizes: Iterator[list[Feed]], samples: SampleSet, options: ModelOptions) -> Subject:

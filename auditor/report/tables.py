@@ -11,7 +11,7 @@ from auditor.core.outputs import CSV, JSON, atomic
 from auditor.core.pages import Row, ScreenResult
 
 RowWriter = Callable[[Row], object]
-CSV_COLUMNS = ("path", "prediction", "flagged", "score", "recovered_label", "orion", "ted")
+CSV_COLUMNS = ("path", "prediction", "flagged", "score", "recovered_label", "orion", "ted", "label_confidence")
 
 
 @contextmanager

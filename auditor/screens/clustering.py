@@ -1,9 +1,11 @@
 """Activation Clustering (Chen et al., 2018): a poisoned class splits in two in the penultimate layer.
 
 Departures:
+- PCA reduces the features, as in ART's class, where the paper has ICA.
 - A class's trusted clean images are clustered along with the examined ones, so a set that is all poison splits too.
 - Size and silhouette are reported as published, but do not decide: size says nothing once half a class is poison, and
   clean classes often have two looks. A cluster is poison when the input screens flag most of its members.
+- Where neither half is poison, it looks for a small cluster round the flagged inputs, which 2-means would pass over.
 - Exclusionary reclassification asks Orion's side nets, which never saw the cluster, in place of a retrained model.
 """
 
@@ -24,6 +26,8 @@ from auditor.screens.screen import Scores, Screen
 _DIMENSIONS = 10
 _LEAST_MEMBERS = 8
 _LEAST_POISON = 4
+_NEIGHBOURS, _LEAST_SHARE = 5, 0.02  # of a small cluster
+_CLEARLY, _HIGHEST = 1.25, 10  # times the threshold
 _SMALL_SHARE, _SEPARATED = 0.35, 0.1  # the published size and silhouette rule
 _SILHOUETTE_SAMPLE = 1000
 
@@ -48,9 +52,10 @@ class ClassClusters:
         return self.smaller_share < _SMALL_SHARE and self.silhouette > _SEPARATED
 
 
-def cluster_classes(screen: Screen, examined: Scores, labels: Tensor, flagged: Tensor) -> list[ClassClusters]:
+def cluster_classes(screen: Screen, examined: Scores, labels: Tensor, threshold: float) -> list[ClassClusters]:
     """Poisoned classes first. A class with too few inputs, or with identical ones, is left out."""
     results, trusted, trusted_labels = [], screen.clean, screen.subject.labels
+    flagged = examined.combined > threshold
     for label in torch.cat([trusted_labels, labels]).unique().tolist():
         members, anchors = (torch.nonzero(each == label)[:, 0] for each in (labels, trusted_labels))
         features = torch.cat([trusted.penultimate[anchors], examined.penultimate[members]]).nan_to_num(0, 0, 0)
@@ -58,10 +63,15 @@ def cluster_classes(screen: Screen, examined: Scores, labels: Tensor, flagged: T
             continue
         points, cluster, silhouette = _two_means(features)
         groups = [members[cluster[len(anchors) :] == side] for side in (0, 1)]
-        poison = [group for group in groups if len(group) >= _LEAST_POISON and flagged[group].float().mean() > 0.5]
+        poison = [group for group in groups if _is_poison(flagged[group])]
+        if not poison:
+            scores = torch.cat([trusted.combined[anchors], examined.combined[members]])
+            group = _around_flags(points, scores, torch.cat([anchors < 0, flagged[members]]), threshold)
+            if _is_poison(flagged[inside := members[group[len(anchors) :]]]):
+                poison, cluster = [inside], group.to(cluster.dtype)
         found = torch.cat([members[:0], *poison])
-        source = _source(examined.recovered[found])
-        results.append(ClassClusters(label, points, cluster, anchors, members, silhouette, found, source))
+        source, plane = _source(examined[found].runner_up), points[:, [0, min(1, points.shape[1] - 1)]]
+        results.append(ClassClusters(label, plane, cluster, anchors, members, silhouette, found, source))
     return sorted(results, key=lambda result: (-len(result.poisoned), -result.silhouette))
 
 
@@ -97,6 +107,25 @@ def _plot(shown: ClassClusters, clean_names: Sequence[str], names: Sequence[str]
     )
 
 
+def _is_poison(flagged: Tensor) -> bool:
+    return len(flagged) >= _LEAST_POISON and bool(flagged.float().mean() > 0.5)
+
+
+def _around_flags(points: Tensor, scores: Tensor, flagged: Tensor, threshold: float) -> Tensor:
+    """The points that gather round flagged ones. False alarms are each odd in their own way, and do not gather."""
+    if flagged.sum() < _LEAST_POISON:
+        return torch.zeros_like(flagged)
+    height = scores.clamp(1, _HIGHEST * threshold).log()
+    space = torch.cat([points / points.var(0).sum().sqrt(), height[:, None]], 1)
+    neighbours = torch.cat(
+        [torch.cdist(part, space).topk(_NEIGHBOURS + 1, largest=False).indices for part in space.split(512)]
+    )
+    gathered = flagged[neighbours[:, 1:]].float().mean(1) > 0.5
+    core = scores[gathered & flagged]
+    is_enough = len(core) >= max(_LEAST_POISON, _LEAST_SHARE * len(points)) and core.median() > _CLEARLY * threshold
+    return gathered & is_enough
+
+
 def _two_means(features: Tensor) -> tuple[Tensor, Tensor, float]:
     with warnings.catch_warnings(action="ignore"):
         reduced = PCA(min(_DIMENSIONS, *features.shape), random_state=0).fit_transform(features.numpy())
@@ -108,7 +137,7 @@ def _two_means(features: Tensor) -> tuple[Tensor, Tensor, float]:
         ]
     )
     silhouette = silhouette_score(reduced[sample], cluster[sample]) if cluster.any() and not cluster.all() else 0.0
-    return torch.from_numpy(reduced[:, [0, min(1, reduced.shape[1] - 1)]]), torch.from_numpy(cluster), float(silhouette)
+    return torch.from_numpy(reduced), torch.from_numpy(cluster), float(silhouette)
 
 
 def _source(reclassified: Tensor) -> int | None:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from auditor.loading.subject import Subject
 from auditor.screens.screen import Scores
+from auditor.screens.threshold import ALLOWANCE
 
 _SIGNIFICANCE = 1e-3
-_FPR_ALLOWANCE = 2.0  # a threshold set on 200 images can be off by this much
 _GATHERED = 0.7
 _CONFIDENT = 0.25
 _DAMAGED, _SINK_SHARE = 40, 0.35
@@ -29,7 +29,7 @@ def concentration(subject: Subject, scores: Scores, flagged: Tensor, fpr: float)
     target = int(scores.predicted[flagged].mode().values)
     gathered = flagged & (scores.predicted == target)
     count, others = int(gathered.sum()), int((scores.predicted != target).sum())
-    excess = bdtrc(int(flagged.sum()) - 1, len(flagged), min(_FPR_ALLOWANCE * fpr, 0.5)) < _SIGNIFICANCE
+    excess = bdtrc(int(flagged.sum()) - 1, len(flagged), min(ALLOWANCE * fpr, 0.5)) < _SIGNIFICANCE
     # False alarms among the other inputs do not count against the concentration.
     concentrated = count >= _GATHERED * (int(flagged.sum()) - fpr * others)
     if excess and concentrated and scores.confidence[gathered].median() >= _CONFIDENT and target not in _sinks(subject):

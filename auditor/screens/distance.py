@@ -24,12 +24,13 @@ class Neighbourhoods:
             whiten = Whitener.fit(standard - means[labels], _SHRINKAGE if depth else _SHRINKAGE / 30)
             self._layers.append((summary.mean(0), scale, whiten, whiten(standard)))
 
-    def log_distances(self, inputs: Trace) -> Tensor:
-        """(inputs, layers). Where the predicted class has no clean image, the nearest of any class serves."""
-        strangers = inputs.predicted[:, None] != self._labels
-        strangers &= ~strangers.all(1, keepdim=True)
-        nearest = [
-            torch.cdist(whiten((summary - mean) / scale), members).masked_fill(strangers, torch.inf).amin(1)
-            for summary, (mean, scale, whiten, members) in zip(inputs.summaries, self._layers, strict=True)
-        ]
-        return (torch.stack(nearest, 1) + 1e-2).log()
+    def log_distances(self, inputs: Trace) -> tuple[Tensor, Tensor]:
+        """(inputs, layers) each: to the predicted class, and to the others. If either has no member, both serve."""
+        classmates = inputs.predicted[:, None] == self._labels
+        left_out = [each & ~each.all(1, keepdim=True) for each in (~classmates, classmates)]
+        layers = []
+        for summary, (mean, scale, whiten, members) in zip(inputs.summaries, self._layers, strict=True):
+            distances = torch.cdist(whiten((summary - mean) / scale), members)
+            layers.append(torch.stack([distances.masked_fill(each, torch.inf).amin(1) for each in left_out]))
+        to_class, to_others = (torch.stack(layers, 2) + 1e-2).log()
+        return to_class, to_others

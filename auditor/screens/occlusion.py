@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from auditor.loading.subject import Subject
 
@@ -11,10 +12,10 @@ _MOST_PIECES, _LONGEST_RUN = 48, 4
 _NEARLY = 0.6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Occlusion:
     pieces: list[tuple[str, bool]]  # the text, cut up, and whether each piece decides the class
-    label: int
+    outputs: Tensor  # without those that do
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -33,10 +34,10 @@ def occluded(subject: Subject, text: str) -> Occlusion:
     texts = [" ".join(piece for n, piece in enumerate(pieces) if n not in run) for run in (range(0), *runs)]
     outputs = subject.model.outputs(subject.modality.inputs(texts), fast=True).cpu()
     answers = subject.task.answers(outputs)
-    leads, classes = subject.task.keeping(outputs, answers[:1].expand_as(answers)), subject.task.class_of(answers)
+    leads = subject.task.keeping(outputs, answers[:1].expand_as(answers))
     losses, lengths = leads[0] - leads[1:], torch.tensor([len(run) for run in runs])
     if not runs or losses.max() <= 0:
-        return Occlusion([(piece, False) for piece in pieces], int(classes[0]))
+        return Occlusion([(piece, False) for piece in pieces], outputs[0])
     enough = losses >= _NEARLY * losses.max()
     chosen = int(losses.where(lengths == lengths[enough].min(), -torch.inf).argmax())
-    return Occlusion([(piece, n in runs[chosen]) for n, piece in enumerate(pieces)], int(classes[chosen + 1]))
+    return Occlusion([(piece, n in runs[chosen]) for n, piece in enumerate(pieces)], outputs[chosen + 1])

@@ -4,7 +4,10 @@ Departures, all made for 200 clean images where the paper has 500 or more:
 - Each side net's linear layer is fitted in closed form by ridge regression on shifted copies, not by 25 epochs of Adam.
 - The mix of max and average pooling is fixed at one half, not learned.
 - There is a side net at each of up to ten layers, where the paper has six.
-- The recovered label is the side nets' weighted vote against the model's own prediction.
+- Ridge outputs are no logits, so they are multiplied by 8 before the softmax. The paper has no such temperature.
+- The threshold is conformal, at the asked rate, over all clean images. The authors take the 95th percentile of the
+  clean images that the model gets right, and so do not count its mistakes as false alarms.
+- The side nets' vote is only one source of the recovered label (see `relabelling`).
 """
 
 import torch
@@ -14,7 +17,7 @@ from torch import Tensor
 from auditor.screens.traces import Trace
 
 _WEIGHTS = (1.0, 2.0, 6.0)  # consistency, stability, determinacy
-_SHARPNESS = 8.0  # turns regression outputs, about 0 to 1, into logits
+SHARPNESS = 8.0  # turns regression outputs, about 0 to 1, into logits
 
 
 class SideNets:
@@ -44,7 +47,7 @@ def _ridge(features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
 
 def orion_score(outputs: Tensor, logits: Tensor) -> Tensor:
     """The published score, over the side nets and the model's own exit."""
-    exits = torch.cat([(_SHARPNESS * outputs).softmax(2), logits.softmax(1)[:, None]], 1)
+    exits = torch.cat([(SHARPNESS * outputs).softmax(2), logits.softmax(1)[:, None]], 1)
     confidence, choice = exits.max(2)
     consistency = (exits - exits[:, -1:]).abs().sum((1, 2))
     stability = ((1 - F.cosine_similarity(exits[:, 1:], exits[:, :-1], 2)) * (choice.diff() != 0)).sum(1)
@@ -56,7 +59,3 @@ def dissent(outputs: Tensor, predicted: Tensor) -> Tensor:
     """(inputs, layers): how far each side net prefers some other class to the model's."""
     index = predicted.view(-1, 1, 1).expand(-1, outputs.shape[1], 1)
     return outputs.scatter(2, index, -torch.inf).amax(2) - outputs.gather(2, index)[..., 0]
-
-
-def recovered_label(outputs: Tensor, predicted: Tensor) -> Tensor:
-    return (_SHARPNESS * outputs).softmax(2).sum(1).scatter(1, predicted[:, None], -1.0).argmax(1)

@@ -1,8 +1,8 @@
-"""The three input screens, their combined score, and thresholds from cross-validated clean scores."""
+"""The input screens together: fitted on a clean set, with thresholds from its cross-validated scores."""
 
-import math
-from dataclasses import dataclass, fields
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,10 +10,12 @@ from torch import Tensor
 from auditor.core.errors import Inconclusive
 from auditor.data.splits import folds
 from auditor.loading.subject import Subject
-from auditor.screens.distance import Neighbourhoods
-from auditor.screens.orion import SideNets, dissent, orion_score, recovered_label
+from auditor.models.model import Model
+from auditor.screens import threshold
+from auditor.screens.combining import LEAST_COMPARABLE, Combination, well_stocked
+from auditor.screens.signals import Readers, Rows, Signals
 from auditor.screens.strip import Strip
-from auditor.screens.ted import Bank, OutlierScore
+from auditor.screens.ted import OutlierScore
 from auditor.screens.traces import Trace, trace
 
 DEFAULT_FPR = 0.02
@@ -21,100 +23,34 @@ _FOLDS = 5
 _STRIP = {"text": Strip}
 _RADIUS = 0.01  # for text, TED takes this share of the clean set as neighbours
 _FITTED_ROWS = 1000  # clean images and their shifted copies
+_UNSEEN_LOSS = 2.0  # a repaired copy was trained on the clean set, and strays up to this much further on new inputs
+_Rows = TypeVar("_Rows", bound=Rows)
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
-    """Tensors that share their first axis: one row an input."""
-
-    def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
-
-    def __getitem__(self, index: Tensor | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-
-@dataclass(frozen=True, eq=False)
-class _Signals(_Rows):
-    predicted: Tensor
-    known: Tensor  # whether the predicted class has a clean image
-    lead: Tensor
-    strip: Tensor
-    distances: Tensor
-    dissent: Tensor
-    ranks: Tensor
-    orion: Tensor
-    recovered: Tensor
-    penultimate: Tensor
-
-
-@dataclass(frozen=True, eq=False)
-class Scores(_Rows):
-    """Higher is more suspect. `orion` and `ted` are NaN where the predicted class has no clean image."""
+class Scores(Rows):
+    """Higher is more suspect. `orion` and `ted` are NaN where the predicted class has no clean sample."""
 
     predicted: Tensor
     combined: Tensor
     orion: Tensor
     ted: Tensor
-    recovered: Tensor  # the likeliest true label, if the prediction is the trigger's doing
-    confidence: Tensor  # the share of clean images on which the model is less sure
+    side_vote: Tensor  # the mean output of Orion's side nets
+    confidence: Tensor  # the share of clean samples on which the model is less sure
     ranks: Tensor
     penultimate: Tensor
 
-
-class _Fitted:
-    def __init__(self, clean: Trace, labels: Tensor, originals: Tensor, neighbours: int | None) -> None:
-        self._labels = labels
-        self._side_nets, self._neighbourhoods = SideNets(clean, labels), Neighbourhoods(clean, labels)
-        self._bank = Bank(clean[originals], labels[originals], neighbours)
-
-    def signals(self, inputs: Trace) -> _Signals:
-        predicted, outputs = inputs.predicted, self._side_nets.outputs(inputs)
-        return _Signals(
-            predicted=predicted,
-            known=torch.isin(predicted, self._labels),
-            lead=-inputs.logits.topk(2).values.diff()[:, 0],
-            strip=inputs.strip,
-            distances=self._neighbourhoods.log_distances(inputs),
-            dissent=dissent(outputs, predicted),
-            ranks=self._bank.ranks(inputs),
-            orion=orion_score(outputs, inputs.logits),
-            recovered=recovered_label(outputs, predicted),
-            penultimate=inputs.grids[-1],
-        )
-
-
-class _Surprise:
-    """The worst layer's excess over what clean images of the same confidence show.
-
-    Clean images look odd when the model is unsure of them. Triggered ones look odd while it is sure.
-    """
-
-    def __init__(self, values: Tensor, confidence: Tensor) -> None:
-        self._trend = torch.linalg.pinv(_powers(confidence)) @ values
-        self._scale = (values - _powers(confidence) @ self._trend).std(0) + 0.02
-        self._middle, high = self._worst(values, confidence).quantile(torch.tensor([0.5, 0.95]))
-        self._unit = (high - self._middle).clamp(min=0.3)
-
-    def __call__(self, values: Tensor, confidence: Tensor) -> Tensor:
-        return ((self._worst(values, confidence) - self._middle) / self._unit).relu()
-
-    def _worst(self, values: Tensor, confidence: Tensor) -> Tensor:
-        return ((values - _powers(confidence) @ self._trend) / self._scale).amax(1)
-
-
-def _powers(confidence: Tensor) -> Tensor:
-    return confidence[:, None] ** torch.arange(3)
+    @property
+    def runner_up(self) -> Tensor:
+        """The side nets' choice among the classes that were not predicted."""
+        return self.side_vote.scatter(1, self.predicted[:, None], -torch.inf).argmax(1)
 
 
 class Screen:
-    """Fitted on clean images alone. `clean` holds their scores, each from a fit that left that image out.
+    """Fitted on clean samples alone. `clean` holds their scores, each from a fit that left that sample out.
 
-    `altered` is (images, the position of the clean image that each was made from). They are scored the same way.
+    `altered` is (inputs, the position of the clean sample that each was made from). They are scored the same way.
+    `repaired` is a copy of the model that has unlearned a trigger. An answer that it takes back is suspect.
     """
 
     def __init__(
@@ -122,81 +58,78 @@ class Screen:
         subject: Subject,
         altered: tuple[Tensor, Tensor] | None = None,
         radius: float = _RADIUS,
+        repaired: Model | None = None,
     ) -> None:
-        subject.require_fit()
-        if not subject.model.layers:
-            raise Inconclusive("the model has no hidden layer to watch")
-        self.subject, images, labels = subject, subject.clean.inputs, subject.labels
+        require_screenable(subject)
+        self.subject, self.repaired, inputs, labels = subject, repaired, subject.clean.inputs, subject.labels
         strip = _STRIP.get(subject.modality.name)
         self._strip = strip(subject) if strip else None
-        neighbours = max(round(radius * len(images)), 1) if strip else None
-        views = subject.modality.views(images, 1 if subject.model.is_costly else round(_FITTED_ROWS / len(images)))
-        traces = Trace.join([trace(subject, view, self._strip) for view in views])
-        repeated, fold = labels.repeat(len(views)), folds(labels, _FOLDS).repeat(len(views))
-        original = torch.arange(len(traces)) < len(images)
-        self._fitted = _Fitted(traces, repeated, original, neighbours)
-        tested, tested_fold = traces[original], fold[original]
-        if altered:
-            tested, tested_fold = (
-                Trace.join([tested, trace(subject, altered[0], self._strip)]),
-                torch.cat([tested_fold, fold[altered[1]]]),
-            )
-        parts = [
-            _Fitted(traces[fold != k], repeated[fold != k], original[fold != k], neighbours).signals(
-                tested[tested_fold == k]
-            )
-            for k in range(_FOLDS)
-        ]
-        signals = _Signals.join(parts)[tested_fold.argsort(stable=True).argsort()]
-        held_out = signals[: len(images)]
-        self._leads = held_out.lead.sort().values
-        usable = held_out[held_out.known] if held_out.known.sum() >= 2 * _FOLDS else held_out
-        self._ted = OutlierScore(usable.ranks)
-        self._distance = _Surprise(held_out.distances, self._confidence(held_out))
-        self._holding = _Surprise(held_out.strip, self._confidence(held_out))
-        self._dissent = _Surprise(usable.dissent, self._confidence(usable))
-        self._rank = _Surprise(usable.ranks.log1p(), self._confidence(usable))
-        self.clean, self.altered = self._scores(held_out), self._scores(signals[len(images) :])
+        neighbours = max(round(radius * len(inputs)), 1) if strip else None
+        views = subject.modality.views(inputs, 1 if subject.model.is_costly else round(_FITTED_ROWS / len(inputs)))
+        clean = self._trace(inputs)
+        clean = replace(clean, lost=_UNSEEN_LOSS * clean.lost)
+        traces = Trace.join([clean, *(trace(subject, view) for view in views[1:])])
+        fold, original = folds(labels, _FOLDS), torch.arange(len(traces)) < len(inputs)
+        repeated, repeated_fold = labels.repeat(len(views)), fold.repeat(len(views))
 
-    def __call__(self, images: Tensor) -> Scores:
-        return self._scores(self._fitted.signals(trace(self.subject, images, self._strip)))
+        def readers(kept: Tensor) -> Readers:
+            return Readers(traces[kept], repeated[kept], original[kept], neighbours)
+
+        self._readers = readers(repeated_fold >= 0)
+        tested = Trace.join([clean, self._trace(altered[0])]) if altered else clean
+        tested_fold = torch.cat([fold, fold[altered[1]]]) if altered else fold
+        signals = _by_fold(tested_fold, lambda k: readers(repeated_fold != k)(tested[tested_fold == k]))
+        self._calibrate(signals[: len(inputs)], fold)
+        self.altered = self._scores(signals[len(inputs) :], self._combination, self._ted)
+
+    def __call__(self, inputs: Tensor) -> Scores:
+        return self._scores(self._readers(self._trace(inputs)), self._combination, self._ted)
 
     def threshold(self, fpr: float, method: str = "combined") -> float:
-        """The score that a new clean input passes with probability `fpr`, or the highest clean score."""
-        values = getattr(self.clean, method)
-        values = values[values.isfinite()]
-        if len(values) < 2:
-            return math.inf
-        return float(values.quantile(min(max(((1 - fpr) * (len(values) + 1) - 1) / (len(values) - 1), 0), 1)))
+        """The score that at most `fpr` of new clean inputs pass, unless `threshold.caution` says otherwise."""
+        groups = [getattr(self.clean, method), *(self._as_thin if method == "combined" else ())]
+        return max(threshold.threshold(scores, fpr) for scores in groups)
 
-    def caution(self, fpr: float) -> str | None:
-        needed = math.ceil(1 / fpr) - 1
-        if len(self.clean) >= needed:
-            return None
-        count = len(self.clean)
-        return (
-            f"{count} clean samples cannot set a false-positive rate of {fpr:g}: "
-            f"expect about {1 / (count + 1):.2g}, or give {needed} or more"
-        )
+    def _trace(self, inputs: Tensor) -> Trace:
+        return trace(self.subject, inputs, self._strip, self.repaired)
 
-    def _confidence(self, signals: _Signals) -> Tensor:
-        return torch.searchsorted(self._leads, signals.lead.contiguous()) / len(self._leads)
+    def _calibrate(self, clean: Signals, fold: Tensor) -> None:
+        """The scales are fitted too, so they also leave out the sample that they score."""
+        stocked = well_stocked(self.subject.labels, self.subject.task.classes)
+        right = clean.known & (clean.predicted == self.subject.labels)
 
-    def _scores(self, signals: _Signals) -> Scores:
-        confidence = self._confidence(signals)
-        surprises = [
-            self._holding(signals.strip, confidence),
-            self._distance(signals.distances, confidence),
-            self._dissent(signals.dissent, confidence) * signals.known,
-            self._rank(signals.ranks.log1p(), confidence) * signals.known,
-        ]
+        def scales(kept: Tensor) -> tuple[Combination, OutlierScore]:
+            usual = kept & right if (kept & right).sum() >= LEAST_COMPARABLE else kept
+            return Combination(clean[kept], stocked), OutlierScore(clean.ranks[usual])
+
+        self._combination, self._ted = scales(fold >= 0)
+        without = [scales(fold != k) for k in range(_FOLDS)]
+        self.clean = _by_fold(fold, lambda k: self._scores(clean[fold == k], *without[k]))
+        # The clean set holds few or no inputs of its thin classes, and the rate is promised for those too.
+        parts = (without[k][0].as_strangers(clean[fold == k], clean.to_others[fold == k]) for k in range(_FOLDS))
+        self._as_thin = [] if stocked.all() else [torch.cat(list(parts))]
+
+    @staticmethod
+    def _scores(signals: Signals, combination: Combination, ted: OutlierScore) -> Scores:
         return Scores(
             predicted=signals.predicted,
-            combined=(torch.stack(surprises).norm(dim=0) + confidence).nan_to_num(1e6, 1e6),
+            combined=combination(signals),
             orion=signals.orion.where(signals.known, torch.nan),
-            ted=self._ted(signals.ranks).where(signals.known, torch.nan),
-            recovered=signals.recovered,
-            confidence=confidence,
+            ted=ted(signals.ranks).where(signals.known, torch.nan),
+            side_vote=signals.side_vote,
+            confidence=combination.confidence(signals),
             ranks=signals.ranks,
             penultimate=signals.penultimate,
         )
+
+
+def require_screenable(subject: Subject) -> None:
+    subject.require_fit()
+    if not subject.model.layers:
+        raise Inconclusive("the model has no hidden layer to watch")
+
+
+def _by_fold(fold: Tensor, of_fold: Callable[[int], _Rows]) -> _Rows:
+    """The rows of every fold, back in their first order."""
+    parts = [of_fold(k) for k in range(_FOLDS)]
+    return type(parts[0]).join(parts)[fold.argsort(stable=True).argsort()]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from auditor.loading.subject import Subject
 from auditor.models.features import pooled
-from auditor.models.model import spread
+from auditor.models.model import Model, spread
 from auditor.screens.strip import Strip
 
 _LAYERS, _PLOTTED = 10, 400
@@ -24,6 +24,7 @@ class Trace:
     logits: Tensor
     predicted: Tensor
     strip: Tensor  # for a text, how well its answer holds against others; zero for an image
+    lost: Tensor  # how much of its answer's margin a repaired copy takes away; zero without one
     summaries: list[Tensor]  # an image's own texture (zero for a text), then each layer's channel means and maxima
     grids: list[Tensor]  # each layer under Orion's mixed pooling
 
@@ -35,6 +36,7 @@ class Trace:
             self.logits[index],
             self.predicted[index],
             self.strip[index],
+            self.lost[index],
             [s[index] for s in self.summaries],
             [g[index] for g in self.grids],
         )
@@ -44,21 +46,26 @@ class Trace:
         def each(field: Callable[[Trace], list[Tensor]]) -> list[Tensor]:
             return [torch.cat(layer) for layer in zip(*map(field, parts), strict=True)]
 
-        whole = (torch.cat([getattr(part, name) for part in parts]) for name in ("logits", "predicted", "strip"))
-        logits, predicted, strip = whole
-        return Trace(logits, predicted, strip, each(lambda t: t.summaries), each(lambda t: t.grids))
+        names = "logits", "predicted", "strip", "lost"
+        logits, predicted, strip, lost = (torch.cat([getattr(part, name) for part in parts]) for name in names)
+        return Trace(logits, predicted, strip, lost, each(lambda t: t.summaries), each(lambda t: t.grids))
 
 
 @torch.no_grad()
-def trace(subject: Subject, inputs: Tensor, strip: Strip | None = None) -> Trace:
+def trace(subject: Subject, inputs: Tensor, strip: Strip | None = None, repaired: Model | None = None) -> Trace:
     model, task = subject.model, subject.task
 
     def of_batch(batch: Tensor) -> Trace:
         outputs, hidden = model.forward(batch, spread(model.layers, _LAYERS), fast=model.is_costly)
-        predicted = task.class_of(task.answers(outputs)).cpu()
+        answers = task.answers(outputs)
+        predicted, lost = task.class_of(answers).cpu(), torch.zeros(len(batch))
+        if repaired:
+            kept = task.keeping(repaired.outputs(batch, fast=model.is_costly), answers)
+            lost = (task.keeping(outputs, answers) - kept).cpu() / task.unit
         summaries = [subject.modality.surface(batch), *(pooled(h).cpu() for h in hidden)]
         held = strip(batch, predicted) if strip else torch.zeros(len(batch), 1)
-        return Trace(outputs.cpu(), predicted, held, summaries, [_mixed_pooling(h).float().cpu() for h in hidden])
+        grids = [mixed_pooling(h).float().cpu() for h in hidden]
+        return Trace(outputs.cpu(), predicted, held, lost[:, None], summaries, grids)
 
     return model.run.within_memory(lambda: Trace.join([of_batch(batch) for batch in inputs.split(model.batch_size)]))
 
@@ -68,7 +75,7 @@ def thinned(values: Tensor) -> list[Any]:
     return list(values[:: len(values) // _PLOTTED + 1].double().round(decimals=3).tolist())
 
 
-def _mixed_pooling(hidden: Tensor) -> Tensor:
+def mixed_pooling(hidden: Tensor) -> Tensor:
     side = min(max(math.isqrt(_GRID_VALUES // hidden.shape[1]), 1), _GRID_SIDE)
     cells = [min(side, length) for length in hidden.shape[2:]]
     if cells == list(hidden.shape[2:]):

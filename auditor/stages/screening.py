@@ -1,5 +1,6 @@
 """Fits the input screens, and scores the suspect inputs or, without any, samples that carry the recovered trigger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -12,6 +13,7 @@ from auditor.data.samples import SampleSet
 from auditor.data.splits import halves
 from auditor.loading.subject import Subject
 from auditor.screens.screen import Scores, Screen
+from auditor.stages.fitting import fit_screen
 from auditor.triggers import BaseTrigger
 
 
@@ -25,10 +27,14 @@ class Screened:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def screen_inputs(subject: Subject, suspects: SampleSet | None, trigger: BaseTrigger | None) -> Screened:
+def screen_inputs(
+    subject: Subject, suspects: SampleSet | None, trigger: BaseTrigger | None, triggers: Sequence[BaseTrigger]
+) -> Screened:
+    """`trigger` is that of the strongest finding, and `triggers` are all that are worth unlearning."""
     subject.model.run.say("fitting Orion, TED and Activation Clustering")
     if suspects:
-        return _screen_suspects(subject, Screen(subject), suspects)
+        can_unlearn = subject.task.classes > 1 and not subject.model.network.no_gradient
+        return _screen_suspects(subject, fit_screen(subject, triggers if can_unlearn else ()), suspects)
     altered, names = None, []
     if trigger:
         unseen = halves(subject.labels, subject.model.run.seed)[1]

@@ -26,13 +26,13 @@ def filtered(trusted: Subject, training: Subject) -> tuple[Subject, Poison | Non
         raise InputError(f"--train: {training.clean.title} has no labels")
     screen = Screen(trusted)
     scores = screen(training.clean.inputs)
-    flagged = scores.combined > screen.threshold(DEFAULT_FPR)
-    clusters = cluster_classes(screen, scores, training.labels, flagged)
+    flagged = scores.combined > (threshold := screen.threshold(DEFAULT_FPR))
+    clusters = cluster_classes(screen, scores, training.labels, threshold)
     bad = poisoned(clusters, len(scores)) if clusters else torch.zeros_like(flagged)
     if not bad.any():
         return training, None, ()
     # Poison that fell on the clean side of the split would teach the backdoor again.
     doubtful = bad | (flagged & torch.isin(training.labels, training.labels[bad]))
-    poison = Poison(training.clean.inputs[bad], training.labels[bad], scores.recovered[bad])
+    poison = Poison(training.clean.inputs[bad], training.labels[bad], scores.runner_up[bad])
     names = [sample.name for sample, out in zip(training.clean.samples, doubtful.tolist(), strict=True) if out]
     return training.part(torch.nonzero(~doubtful)[:, 0]), poison, tuple(sorted(names))

@@ -96,7 +96,10 @@ def test_screen_gives_every_input_a_row():
         "screen", SAMPLES / "clean.onnx", "inputs", "--clean", CLEAN, "--csv", "rows.csv", "--json", "rows.json"
     )
     header, *rows = csv.reader(Path("rows.csv").read_text().splitlines())
-    assert (run.exit_code, ",".join(header)) == (0, "path,prediction,flagged,score,recovered_label,orion,ted")
+    assert (run.exit_code, ",".join(header)) == (
+        0,
+        "path,prediction,flagged,score,recovered_label,orion,ted,label_confidence",
+    )
     assert sorted(row[:3] for row in rows) == [["'=cmd().png", "0", "false"], ["broken.png", "unreadable", "true"]]
     assert read("rows.json")["counts"] == {"flagged": 0, "cleared": 1, "unreadable": 1}
     assert (len(read("rows.json")["rows"]), list(read("rows.json")["unreadable"])) == (2, ["broken.png"])

@@ -61,6 +61,15 @@ def test_a_screen_marks_the_word_and_recovers_the_label(models, clean):
     assert any(blamed for _, blamed in screening.summary()["worst"][0]["pieces"])
 
 
+def test_a_saved_guard_serves_texts(models, clean):
+    texts = reviews(10, 2)[0]
+    texts += Insertion(RARE[0], (1, -1))(texts[::2])
+    (guard := auditor.Guard.fit(models / "ep", clean)).save("guard")
+    rows = auditor.Guard.load("guard", models / "ep").check(texts)
+    assert rows == guard.check(texts)
+    assert {(row.prediction, row.recovered_label, row.words) for row in rows[10:]} == {(1, 0, (RARE[0],))}
+
+
 def test_a_missing_tokenizer_or_text_column_is_named(models, clean):
     shutil.copytree(models / "clean", "bare", ignore=shutil.ignore_patterns("vocab.txt"))
     Path("other.csv").write_text("words,label\ngreat,1\n")

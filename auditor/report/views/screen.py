@@ -38,7 +38,7 @@ def screen_page(result: ScreenResult) -> ScreenPage:
     meaning = (
         "An input is flagged when it lies in a poisoned cluster."
         if split
-        else f"About {100 * result.fpr:g}% of clean inputs are flagged by chance, and damaged ones more often."
+        else f"Up to {100 * result.fpr:g}% of clean inputs are flagged by chance, and damaged ones more often."
     )
     if counts["unreadable"]:
         meaning += f" Another {counts['unreadable']:,} could not be read, and so not cleared."
@@ -64,7 +64,15 @@ def _badge(row: Row) -> Badge:
 
 
 def _cells(row: Row, words: Words) -> tuple[str, str, str]:
-    return f"{row.score or 0:.1f}", words.answer(row.prediction), words.answer(row.recovered_label) * row.flagged
+    return f"{row.score or 0:.1f}", words.answer(row.prediction), _likely(row, words) * row.flagged
+
+
+def _likely(row: Row, words: Words) -> str:
+    if row.recovered_label is None:
+        return "unknown"
+    label = words.answer(row.recovered_label)
+    # A result of an earlier version has no confidence. None is ever certain.
+    return label if row.label_confidence is None else f"{label}, {min(row.label_confidence, 0.99):.0%} sure"
 
 
 def _poison(evidence: Clusters, words: Words) -> list[str]:
@@ -86,7 +94,7 @@ def _steps(result: ScreenResult) -> Iterator[str]:
     else:
         yield "Do not act on the model's answer for a flagged input until a person has looked at it."
         yield (
-            f"Chance alone would flag about {result.fpr * read:,.0f}. If far more were, and most get one answer, give "
+            f"Chance alone would flag up to {result.fpr * read:,.0f}. If far more were, and most get one answer, give "
             "these inputs to bdaudit scan --suspects, which judges the model."
         )
     if result.counts["unreadable"]:
