@@ -8,6 +8,7 @@ from auditor.screens.surprise import Surprise
 
 LEAST_COMPARABLE = 16  # clean samples of well-stocked classes that it takes to scale the signals of such classes
 _DISTANCE_WEIGHT = 1.4  # alone it finds far more than any other signal
+_LOST_WEIGHT = 1.5
 _THIN_SHARE = 0.25
 
 
@@ -53,7 +54,7 @@ class Combination:
 
     def _joined(self, signals: Signals, *surprises: Tensor) -> Tensor:
         confidence = self.confidence(signals)
-        shared = self._holding(signals.strip, confidence), self._lost(signals.lost, confidence)
+        shared = self._holding(signals.strip, confidence), _LOST_WEIGHT * self._lost(signals.lost, confidence)
         return (torch.stack([*shared, *surprises]).norm(dim=0) + confidence).nan_to_num(1e6, 1e6)
 
 

@@ -13,7 +13,6 @@ from auditor.screens.threshold import absence_caution, caution
 from auditor.training.unlearning import unlearn
 from auditor.triggers import BaseTrigger
 
-_STEPS = 100  # a copy that only has to disagree needs less than one that is to be served
 _LEAST_AGREEMENT = 0.6
 _log = logging.getLogger("auditor")
 
@@ -43,7 +42,7 @@ def _unlearned(subject: Subject, triggers: Sequence[BaseTrigger]) -> Model:
         require_fit(subject, trigger)
     subject.model.run.say("unlearning the trigger in a copy, to screen with")
     with subject.model.run.seeded():
-        return unlearn(subject, triggers, steps=_STEPS)
+        return unlearn(subject, triggers)
 
 
 def _as_copy(subject: Subject, network: Network) -> Model:

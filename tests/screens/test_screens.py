@@ -132,7 +132,7 @@ def test_a_false_alarm_keeps_its_label_or_gets_none(unseen):
 
 
 def test_a_guard_keeps_the_trigger_or_names_the_copy_that_it_screens_with(unseen, monkeypatch):
-    monkeypatch.setattr("auditor.stages.fitting._STEPS", 10)
+    monkeypatch.setattr("auditor.training.image_unlearning._STEPS", 10)
     model, twin, (images, _) = SAMPLES / "wanet.onnx", SAMPLES / "clean.onnx", armed("wanet", unseen)
     few = draw_signs(36, seed=3)
     plain = auditor.Guard.fit(model, few).check(images[:8])
