@@ -195,7 +195,8 @@ def test_the_pages_cover_every_type_of_evidence_and_chart(pages):
 def test_ted_shows_the_flagged_suspects_straying(drawn):
     traces = drawn("suspects").evaluate("document.querySelector('#ted .trajectories .plot').data")
     lines = {trace["name"]: trace["y"] for trace in traces if "name" in trace}
-    assert min(lines["Flagged"]) > 10 + max(*lines["Clean"], *lines["Not flagged"])
+    # A triggered input joins its target at the last layer.
+    assert min(lines["Flagged"][:-1]) > 10 + max(*lines["Clean"], *lines["Not flagged"])
 
 
 def test_page_one_counts_the_forty_triggered_suspects_and_all_are_listed(static):
