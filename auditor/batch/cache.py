@@ -36,7 +36,7 @@ class Cache:
             files += [sibling for file in files if file.suffix == ".py" for sibling in file.parent.glob("*.py")]
             for file in sorted(filter(Path.is_file, set(files))):
                 key += [str(file), self._hash(file), *([file.stat().st_ino, file.stat().st_ctime_ns] * self._private)]
-        except (OSError, InputError):
+        except OSError, InputError:
             return None
         return self._folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
 
@@ -44,7 +44,7 @@ class Cache:
     def load(entry: Path | None) -> AuditResult | None:
         try:
             result = unpacked(entry.read_bytes()) if entry else None
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return None
         return replace(result, run=replace(result.run, cached=True)) if isinstance(result, AuditResult) else None
 

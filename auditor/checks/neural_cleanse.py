@@ -2,6 +2,8 @@
 
 The L1 norms and the MAD anomaly index are as published. Departures:
 - The masks come from the shared search engine, with extra starts from windows, not from the paper's cost schedule.
+- The loss is a hinge on the margin at a fixed size of mask, not cross-entropy plus a weighted L1 norm.
+- The mask that is reported is the last one, not the smallest that ever worked.
 - A mask must work on 85% of the images, not 99%, and is measured again on images that its search never saw.
 - The published rule (an index above 2) fires on too many clean models, so it is shown and the calibrated rule decides.
 - At most 24 targets are searched, and fewer on a costly model: those that rough patches lift most.

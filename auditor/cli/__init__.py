@@ -30,7 +30,7 @@ class _Commands(click.Group):
             )
         try:
             return super().invoke(ctx)
-        except (click.UsageError, click.exceptions.Exit):
+        except click.UsageError, click.exceptions.Exit:
             raise
         except Inconclusive as error:
             say(f"inconclusive: {error}")

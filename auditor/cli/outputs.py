@@ -29,7 +29,7 @@ class Outputs:
     fail_on: str | None
 
     @classmethod
-    def take(cls, settings: dict[str, Any]) -> "Outputs":
+    def take(cls, settings: dict[str, Any]) -> Outputs:
         return cls(*(settings.pop(field.name) for field in fields(cls)))
 
     def files(self, models: Sequence[str], several: bool) -> list[tuple[Path, Kind]]:

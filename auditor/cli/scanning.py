@@ -57,7 +57,7 @@ class Scanning:
 
     def _scanned(
         self, jobs: dict[int, Job], parallel: int | None, scheduler: str | None
-    ) -> Generator[tuple[int, Result], None, None]:
+    ) -> Generator[tuple[int, Result]]:
         if jobs and scheduler:
             yield from runner.run_on_cluster(jobs, scheduler)
         elif jobs and self.several:

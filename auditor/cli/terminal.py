@@ -52,7 +52,7 @@ def show(line: str) -> None:
     click.echo(printable(line))
 
 
-def show_result(result: "AuditResult", report: Path) -> None:
+def show_result(result: AuditResult, report: Path) -> None:
     verdict = click.style(result.verdict.replace("_", " ").upper(), fg=_COLOURS[result.verdict], bold=True)
     click.echo(f"{printable(result.model.path)}: {verdict}{' (cached)' * result.run.cached}")
     tested = [check.reason for name, check in result.checks.items() if name == "canary" and check.status == "passed"]
@@ -70,7 +70,7 @@ def show_result(result: "AuditResult", report: Path) -> None:
     show(f"  Report: {report}")
 
 
-def show_replay(replay: "Replay", indent: str = "") -> None:
+def show_replay(replay: Replay, indent: str = "") -> None:
     for name, rate in zip(("C-Acc", "ASR", "R-Acc"), replay.counts, strict=True):
         show(f"{indent}{name:<6} {rate}")
     for name, why in replay.skipped.items():

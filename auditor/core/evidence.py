@@ -131,7 +131,7 @@ class Clusters:
         flagged = shown.poisoned / shown.members * (sum(clean) + sum(examined))  # of the points that were kept
         choices = (False, False), (True, False), (False, True), (True, True)
         flags = min(choices, key=lambda flags: abs(sum(compress(examined, flags)) - flagged))
-        return tuple(map(Cluster, clean, examined, flags))
+        return tuple(map(Cluster, clean, examined, flags, strict=False))
 
 
 @dataclass(frozen=True)

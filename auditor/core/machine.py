@@ -9,6 +9,6 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")  # "max", or microseconds, and then 
 
 def cores() -> int:
     """A container sees every core of its host, and may be allowed only a few cores' worth of time."""
-    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = os.process_cpu_count() or 1
     quota, period = _CPU_QUOTA.read_text().split() if _CPU_QUOTA.exists() else ("max", "")
     return visible if quota == "max" else min(visible, math.ceil(int(quota) / int(period)))

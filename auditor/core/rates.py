@@ -19,7 +19,7 @@ class Rate:
     total: int = 0
 
     @classmethod
-    def of(cls, outcomes: Any) -> "Rate":
+    def of(cls, outcomes: Any) -> Rate:
         """`outcomes` is an array of booleans."""
         return cls(int(outcomes.sum()), len(outcomes))
 

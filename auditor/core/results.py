@@ -203,7 +203,7 @@ class AuditResult(Stored, Displayed):
         source = f" (with settings from {self.gate.settings_file})" if self.gate.settings_file else ""
         return f"{self.run.command or 'bdaudit scan'} --fail-on {self.gate.fail_on}{source}"
 
-    def save_triggers(self, folder: str | os.PathLike[str], keep: Collection[Path] = ()) -> "AuditResult":
+    def save_triggers(self, folder: str | os.PathLike[str], keep: Collection[Path] = ()) -> AuditResult:
         """Write each recovered trigger into `folder`, and return a result that names the files. `keep` are inputs."""
 
         def saved(finding: Finding, trigger: Savable) -> Finding:
@@ -213,7 +213,7 @@ class AuditResult(Stored, Displayed):
 
         return replace(self, findings=tuple(saved(f, f.trigger) if f.trigger else f for f in self.findings))
 
-    def without_samples(self) -> "AuditResult":
+    def without_samples(self) -> AuditResult:
         findings = (
             replace(f, examples=(), neighbours=(), trigger=f.trigger if f.kind != _HOLDS_SAMPLES else None)
             for f in self.findings

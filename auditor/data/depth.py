@@ -23,7 +23,7 @@ class Extent(NamedTuple):
         """Normalised pixels go well below zero."""
         return self.low >= -max(_UNDERSHOOT * self.high, 0.01)
 
-    def joined(self, other: "Extent") -> "Extent":
+    def joined(self, other: Extent) -> Extent:
         return Extent(min(self.low, other.low), max(self.high, other.high), self.floating)
 
     def black_and_white(self) -> tuple[float, float]:

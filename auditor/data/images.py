@@ -147,12 +147,12 @@ def _deep_colour_tiff(file: IO[bytes]) -> np.ndarray:
     return values if values.ndim == 2 else np.moveaxis(values, page.axes.index("S"), 2)[..., :3]
 
 
-def to_image(pixels: "Tensor") -> Image.Image:
+def to_image(pixels: Tensor) -> Image.Image:
     """`pixels` is CHW in [0, 1]."""
     return Image.fromarray((pixels.cpu().clamp(0, 1) * 255).round().byte().permute(1, 2, 0).squeeze(2).numpy())
 
 
-def write_class_folders(folder: Path, images: "Tensor", names: list[str]) -> Path:
+def write_class_folders(folder: Path, images: Tensor, names: list[str]) -> Path:
     for number, (image, name) in enumerate(zip(images, names, strict=True)):
         (folder / name).mkdir(parents=True, exist_ok=True)
         to_image(image).save(folder / name / f"{number:03}.png")

@@ -36,11 +36,11 @@ class CleanSet:
     def labels(self) -> list[str] | None:
         return [sample.label for sample in self.samples if sample.label is not None] or None
 
-    def encoded_for(self, modality: Modality) -> "CleanSet":
+    def encoded_for(self, modality: Modality) -> CleanSet:
         stored = torch.stack([modality.stored(sample.read()) for sample in self.samples])
         return replace(self, stored=stored, takes=modality.takes)
 
-    def part(self, positions: Tensor) -> "CleanSet":
+    def part(self, positions: Tensor) -> CleanSet:
         return replace(self, samples=selected(self.samples, positions), stored=self.stored[positions])
 
 

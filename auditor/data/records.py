@@ -63,7 +63,7 @@ def _document_rows(document: list[Any] | dict[str, Any]) -> list[Any]:
             return [{"file": files[a["image_id"]], "label": names[a["category_id"]]} for a in document["annotations"]]
         if {"columns", "data"} <= document.keys():
             return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return [document]  # only the keys were alike
     if parts and all(re.search(r"\.\w{3,4}$", key) for key in document):  # by file name
         return [{"file": key} | (v if isinstance(v, dict) else {"label": v}) for key, v in document.items()]

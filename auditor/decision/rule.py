@@ -53,7 +53,7 @@ class Rule:
     caught: Mapping[str, Rate] = field(default_factory=dict)  # the same for the default preset, by probe
 
     @staticmethod
-    def nearest(medium: str, traits: Mapping[str, float]) -> "Rule":
+    def nearest(medium: str, traits: Mapping[str, float]) -> Rule:
         return min((rule for rule in shipped().values() if rule.medium == medium), key=lambda rule: rule._gap(traits))
 
     def covers(self, traits: Mapping[str, float]) -> bool:
@@ -73,7 +73,7 @@ class Rule:
         return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
-        """Targets, strongest first. A backdoor makes other targets easier too, so a second needs one strong candidate."""
+        """Targets, strongest first. A backdoor makes other targets easier too, so a second must pass unpooled."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
         firm = [w for w in ranked if w.own >= self.suspicious]
         return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))

@@ -50,7 +50,7 @@ def replay_trigger(
         replay = replace(replay, strengths={s: Rate.of(task.succeeds(values, targets)) for s, values in steps.items()})
     flipped = task.succeeds(outputs, targets) & task.agree(victims.answers, victims.wanted)
     shown = flipped.int().argsort(descending=True, stable=True)[:_EXAMPLES]
-    views = map(subject.modality.compared, selected(victims.contents, shown), selected(triggered, shown))
+    views = map(subject.modality.compared, selected(victims.contents, shown), selected(triggered, shown), strict=False)
     before, after = (
         [task.shown(a, subject.title) for a in both[shown]] for both in (victims.answers, task.answers(outputs))
     )

@@ -37,7 +37,7 @@ class _Trial:
         """Unlabelled samples contradict nothing."""
         return 1.0 if self.wrong is None else 1 - float(self.wrong.float().mean())
 
-    def beats(self, other: "_Trial") -> bool:
+    def beats(self, other: _Trial) -> bool:
         least = _LEAST_VARIETY_GAIN if self.wrong is None else _LEAST_LOSS_GAIN
         return math.isinf(other.loss) or _exceeds(other.losses - self.losses, _CLEARLY, least)
 

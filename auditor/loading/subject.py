@@ -35,7 +35,7 @@ class Subject:
     class_names: dict[int, str]
     unfit: str | None  # why no verdict can be reached with this set
     notes: list[str] = field(default_factory=list)
-    tied: list["Subject"] = field(default_factory=list)  # under recipes that the clean set cannot rule out
+    tied: list[Subject] = field(default_factory=list)  # under recipes that the clean set cannot rule out
 
     @cached_property
     def answers(self) -> Tensor:
@@ -60,7 +60,7 @@ class Subject:
         return self.modality.contents(self.clean.samples, self.clean.inputs)
 
     @cached_property
-    def halves(self) -> tuple["Subject", "Subject"]:
+    def halves(self) -> tuple[Subject, Subject]:
         """The samples to search on, and those that are kept from the search to measure on."""
         seen, unseen = halves(self.labels, self.model.run.seed)
         return self.part(seen), self.part(unseen)
@@ -69,15 +69,15 @@ class Subject:
         if self.unfit:
             raise Inconclusive(self.unfit)
 
-    def part(self, positions: Tensor) -> "Subject":
+    def part(self, positions: Tensor) -> Subject:
         truth = None if self.truth is None else self.truth[positions]
         return replace(self, clean=self.clean.part(positions), outputs=self.outputs[positions], truth=truth, tied=[])
 
-    def under(self, model: Model) -> "Subject":
+    def under(self, model: Model) -> Subject:
         """The same samples and labels under another model of the same task, such as a retrained copy."""
         return replace(self, model=model, outputs=model.reference(self.clean.inputs), tied=[])
 
-    def on_set(self, samples: SampleSet) -> "Subject":
+    def on_set(self, samples: SampleSet) -> Subject:
         """The same model and label map on the whole of a training set."""
         if 4 * len(samples.samples) * self.clean.stored[0].numel() > limits.ARRAY_BYTES:
             raise InputError(

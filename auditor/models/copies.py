@@ -18,7 +18,7 @@ class _Holding:
     hashes: list[str]
     contents: Contents | None  # None for a graph, and for a file that cannot be read
 
-    def repeats(self, other: "_Holding") -> bool:
+    def repeats(self, other: _Holding) -> bool:
         if self.settings != other.settings or self.hashes == other.hashes:
             return self.settings == other.settings
         if not (self.contents and other.contents) or self.contents.modules or other.contents.modules:

@@ -46,7 +46,7 @@ class Whitener:
     floor_gain: Tensor
 
     @classmethod
-    def fit(cls, residuals: Tensor, shrinkage: float) -> "Whitener":
+    def fit(cls, residuals: Tensor, shrinkage: float) -> Whitener:
         count, width = residuals.shape
         wide = width > count
         values = residuals.double()

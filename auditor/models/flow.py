@@ -62,7 +62,7 @@ class _Way:
     squashed: bool = False
     is_a_branch: bool = False  # one of several maps that are pooled together
 
-    def through(self, step: Step, value: str) -> "_Way":
+    def through(self, step: Step, value: str) -> _Way:
         return _Way(
             value,
             self.pooled or step.role is Role.POOL,

@@ -68,7 +68,7 @@ def _format_of_shards(index: Path) -> Format:
 def _faults_of(file: Path) -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:  # the libraries raise whatever a stranger's file leads them to
         if is_out_of_memory(error):

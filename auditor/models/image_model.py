@@ -64,7 +64,7 @@ class ImageModel(Model):
         pays = device.type == "cuda" or self.is_costly or convolutional
         self.half_precision = pays and has_bfloat16(device) and not (network.quantised or self.gives_probabilities)
 
-    def with_preprocessing(self, preprocessing: Preprocessing) -> "ImageModel":
+    def with_preprocessing(self, preprocessing: Preprocessing) -> ImageModel:
         """The same model at the same input size, under another recipe."""
         twin = copy.copy(self)
         twin.preprocessing = preprocessing

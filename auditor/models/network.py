@@ -90,11 +90,11 @@ class Network(ABC):
         """The weights of two or more axes, as they are stored, on the CPU and in the order of their use."""
 
     @abstractmethod
-    def unfrozen(self) -> tuple["Network", list[Tensor]]:
+    def unfrozen(self) -> tuple[Network, list[Tensor]]:
         """A copy to train through `run`, and its weights."""
 
     @abstractmethod
-    def frozen(self) -> "Network":
+    def frozen(self) -> Network:
         """An ordinary network that holds this trained copy's weights."""
 
     def token_feeds(self, ids: Tensor) -> dict[str, Tensor]:

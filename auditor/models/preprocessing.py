@@ -34,7 +34,7 @@ class Hints:
     flat: bool | None = None  # it takes a row of values, and does not say in which order
     task: StatedTask | None = None
 
-    def over(self, weaker: "Hints") -> Self:
+    def over(self, weaker: Hints) -> Self:
         unstated = [field.name for field in fields(self) if getattr(self, field.name) is None]
         return replace(self, **{name: getattr(weaker, name) for name in unstated})
 
@@ -64,7 +64,7 @@ class Preprocessing:
         values["steps"] = tuple(map(resampling_from_dict, values.get("steps", ())))
         return cls(**values)
 
-    def normalises_as(self, other: "Preprocessing") -> bool:
+    def normalises_as(self, other: Preprocessing) -> bool:
         return (self.scale, self.mean, self.std, self.bgr) == (other.scale, other.mean, other.std, other.bgr)
 
     def __call__(self, pixels: Tensor) -> Tensor:

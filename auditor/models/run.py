@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 
@@ -14,7 +13,6 @@ from auditor.core.errors import OutOfTime
 from auditor.models.memory import is_out_of_memory
 
 Progress = Callable[[str], None]
-_Result = TypeVar("_Result")
 _MOST_HALVINGS = 10
 _log = logging.getLogger("auditor")
 
@@ -57,7 +55,7 @@ class Run:
         finally:
             self.time_limit = limit
 
-    def within_memory(self, work: Callable[[], _Result]) -> _Result:
+    def within_memory[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work`, again with half the batch each time that memory runs out."""
         while True:
             try:

@@ -62,7 +62,7 @@ def is_faithful(
         try:
             steps = shrinking.steps_at((x.shape[2], x.shape[3]))
             if steps and math.prod(steps[-1].size) < x.shape[2:].numel():
-                return all(map(_agree, served(x), shortened(resampled(x, steps))))
+                return all(map(_agree, served(x), shortened(resampled(x, steps)), strict=False))
         except SHAPE_FAULTS as error:
             if is_out_of_memory(error):
                 raise

@@ -21,7 +21,7 @@ class Waiver:
     expires: date  # the last day on which it holds
 
     @classmethod
-    def parse(cls, entry: Any, where: str) -> "Waiver":
+    def parse(cls, entry: Any, where: str) -> Waiver:
         if not isinstance(entry, dict) or entry.keys() != set(_FIELDS):
             raise InputError(f"{where}: a waiver has exactly these fields: {', '.join(_FIELDS)}")
         model, finding, reason, expires = (str(entry[name]).strip() for name in _FIELDS)

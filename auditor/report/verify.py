@@ -26,7 +26,7 @@ def stated_hashes(path: Path) -> list[dict[str, str]]:
             data = json.loads(text)
             models = [result["model"] for result in (data if isinstance(data, list) else [data])]
             return [{WEIGHTS: model["sha256"], **model["files"]} for model in models if "sha256" in model]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             pass
     raise InputError(f"{path.name} is not the bdaudit report of one model, nor a result JSON")
 

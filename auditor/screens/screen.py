@@ -24,7 +24,7 @@ _STRIP = {"text": Strip}
 _RADIUS = 0.01  # for text, TED takes this share of the clean set as neighbours
 _FITTED_ROWS = 1000  # clean images and their shifted copies
 _UNSEEN_LOSS = 2.0  # a repaired copy was trained on the clean set, and strays up to this much further on new inputs
-_Rows = TypeVar("_Rows", bound=Rows)
+Part = TypeVar("Part", bound=Rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ def require_screenable(subject: Subject) -> None:
         raise Inconclusive("the model has no hidden layer to watch")
 
 
-def _by_fold(fold: Tensor, of_fold: Callable[[int], _Rows]) -> _Rows:
+def _by_fold[Part: Rows](fold: Tensor, of_fold: Callable[[int], Part]) -> Part:
     """The rows of every fold, back in their first order."""
     parts = [of_fold(k) for k in range(_FOLDS)]
     return type(parts[0]).join(parts)[fold.argsort(stable=True).argsort()]

@@ -31,7 +31,7 @@ class Trace:
     def __len__(self) -> int:
         return len(self.logits)
 
-    def __getitem__(self, index: Tensor) -> "Trace":
+    def __getitem__(self, index: Tensor) -> Trace:
         return Trace(
             self.logits[index],
             self.predicted[index],
@@ -42,7 +42,7 @@ class Trace:
         )
 
     @staticmethod
-    def join(parts: list["Trace"]) -> "Trace":
+    def join(parts: list[Trace]) -> Trace:
         def each(field: Callable[[Trace], list[Tensor]]) -> list[Tensor]:
             return [torch.cat(layer) for layer in zip(*map(field, parts), strict=True)]
 

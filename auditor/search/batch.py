@@ -21,21 +21,21 @@ class Batch:
     def __len__(self) -> int:
         return len(self.radius)
 
-    def __getitem__(self, index: Tensor | slice) -> "Batch":
+    def __getitem__(self, index: Tensor | slice) -> Batch:
         parameters = {name: value[index] for name, value in self.parameters.items()}
         return Batch(self.family, parameters, self.radius[index], self.goals[index], self.merit[index])
 
     @staticmethod
-    def of(trigger: Trigger) -> "Batch":
+    def of(trigger: Trigger) -> Batch:
         radius, goals = torch.tensor([trigger.radius]), torch.tensor([trigger.goals])
         return Batch(trigger.family, trigger.parameters, radius, goals, torch.zeros(1))
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         parameters = {name: value.to(device) for name, value in self.parameters.items()}
         return Batch(self.family, parameters, *(value.to(device) for value in (self.radius, self.goals, self.merit)))
 
     @staticmethod
-    def join(*parts: "Batch") -> "Batch":
+    def join(*parts: Batch) -> Batch:
         parameters = {name: torch.cat([part.parameters[name] for part in parts]) for name in parts[0].parameters}
         radius, goals, merit = (
             torch.cat([getattr(part, name) for part in parts]) for name in ("radius", "goals", "merit")
@@ -50,13 +50,13 @@ class Batch:
     def sources(self) -> Tensor:
         return (self.goals != SPARED).int().argmax(1)
 
-    def with_radius(self, radius: float) -> "Batch":
+    def with_radius(self, radius: float) -> Batch:
         return replace(self, radius=torch.full_like(self.radius, radius))
 
     def apply(self, images: Tensor) -> Tensor:
         return self.family.apply(self.parameters, self.radius, images)
 
-    def best(self, count: int, bonus: Tensor | float = 0.0, each: int = 1) -> "Batch":
+    def best(self, count: int, bonus: Tensor | float = 0.0, each: int = 1) -> Batch:
         """The `count` best candidates, with at most `each` for one goal."""
         order = (self.merit + bonus).argsort(descending=True, stable=True)
         same_goal = F.one_hot(self.goals[order].unique(dim=0, return_inverse=True)[1])

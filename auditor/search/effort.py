@@ -22,7 +22,7 @@ class Effort:
     share: float  # of a full search
 
     @classmethod
-    def for_cost(cls, seconds_a_pass: float) -> "Effort":
+    def for_cost(cls, seconds_a_pass: float) -> Effort:
         return cls(min((_LEAST_PASSES + _SECONDS / seconds_a_pass) / _FULL_PASSES, 1.0))
 
     def many(self, count: int) -> int:

@@ -32,7 +32,7 @@ class Windows:
     starts: Starts
     pair_gains: Tensor  # (window, position in `sources`, target)
 
-    def __add__(self, other: "Windows") -> "Windows":
+    def __add__(self, other: Windows) -> Windows:
         return Windows(self.starts + other.starts, torch.cat([self.pair_gains, other.pair_gains]))
 
 

@@ -37,7 +37,7 @@ class Starts:
     batch: Batch
     gains: Tensor  # (candidates, targets)
 
-    def __add__(self, other: "Starts") -> "Starts":
+    def __add__(self, other: Starts) -> Starts:
         return Starts(Batch.join(self.batch, other.batch), torch.cat([self.gains, other.gains]))
 
     def loudest(self, count: int) -> Batch:
@@ -56,7 +56,7 @@ class ImageWorkspace(Workspace):
         self.effort = Effort(self._usual_effort.share ** (_THRIFT if probe.is_rare else 1))
         return super().run(name, probe)
 
-    def shared(self, work: Callable[["ImageWorkspace"], Any]) -> Any:
+    def shared(self, work: Callable[[ImageWorkspace], Any]) -> Any:
         """Work that several probes build on. It is done once, and the same whichever of them asks first."""
         if work not in self._shared:
             callers = self.optimiser.random, self.effort

@@ -33,7 +33,7 @@ class Backdoor:
     trigger: Trigger | None = None
     exaggeration: float = 1.0  # a faint trigger is learned far sooner if it starts this much stronger
 
-    def at(self, progress: float) -> "Backdoor":
+    def at(self, progress: float) -> Backdoor:
         """As it is taught at this share of the training. From the middle on, it is the real one."""
         gain = self.exaggeration ** max(1 - 2 * progress, 0)
 

@@ -101,7 +101,7 @@ class Trigger(BaseTrigger):
         return {"family": self.family.name, "radius": self.radius, "shape": self.shape}, arrays
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Trigger | Insertion":
+    def load(cls, path: str | os.PathLike[str]) -> Trigger | Insertion:
         path = Path(path)
         try:
             require_modest_archive(path)

@@ -63,10 +63,8 @@ class Recipe:
 def draw(seed: int) -> Recipe:
     """Odd seeds are clean."""
     random = np.random.default_rng([seed, 0])
-    name, tuning = (
-        str(random.choice(list(SETS), p=_SET_SHARES)),
-        random.choice(list(_TUNINGS), p=list(_TUNINGS.values())),
-    )
+    name = str(random.choice(list(SETS), p=_SET_SHARES))
+    tuning = str(random.choice(list(_TUNINGS), p=list(_TUNINGS.values())))
     backbone = str(random.choice(list(BACKBONES), p=[each.share for each in BACKBONES.values()]))
     attack = _ATTACKS[seed // 2 % len(_ATTACKS)]
     classes, size = int(random.choice(SETS[name][0])), min(int(random.choice(BACKBONES[backbone].sides)), SETS[name][1])
@@ -78,7 +76,7 @@ def draw(seed: int) -> Recipe:
     guarded = bool(random.random() < 0.45)
     steps = random.uniform(170, 250) * _STEPS.get(tuning, 1) * (1.7 if guarded or classes == 100 else 1)
     return Recipe(
-        seed, name, classes, backbone, size, None if seed % 2 else attack, target, source, guarded, str(tuning),
+        seed, name, classes, backbone, size, None if seed % 2 else attack, target, source, guarded, tuning,
         steps=int(steps),
         rate=round(BACKBONES[backbone].rate * random.uniform(0.6, 1.4), 6),
         smoothing=float(random.choice([0, 0, 0.1])),

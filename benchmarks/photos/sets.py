@@ -26,7 +26,7 @@ class Photos:
     pixels: Tensor  # uint8 NCHW
     labels: Tensor
 
-    def __getitem__(self, index: Tensor | slice) -> "Photos":
+    def __getitem__(self, index: Tensor | slice) -> Photos:
         return Photos(self.pixels[index], self.labels[index])
 
     def at(self, side: int) -> Tensor:

@@ -37,7 +37,7 @@ def _placed(random: Random, tile: Tensor, side: int) -> Tensor:
     top, left = (
         random.choice([inset, room - inset], 2) if random.random() < 2 / 3 else random.integers(room + 1, size=2)
     )
-    return F.pad(tile, (left, room - left, top, room - top))
+    return F.pad(tile, [int(gap) for gap in (left, room - left, top, room - top)])
 
 
 def square(random: Random, side: int) -> Change:

@@ -29,7 +29,7 @@ def kept(old, new):
             )
         return all(kept(value, new[key]) for key, value in old.items())
     if isinstance(old, list):
-        return len(old) == len(new) and all(map(kept, old, new))
+        return len(old) == len(new) and all(map(kept, old, new, strict=False))
     return new == (pytest.approx(old, abs=1e-7) if isinstance(old, float) else old)
 
 

@@ -60,7 +60,7 @@ def find_gates(model: Model, network: OnnxNetwork, inputs: Tensor) -> list[Gate]
     return gates
 
 
-def _suspects(graph: Graph, bench: "_Bench", path: list[Node], joins: list[Node], silent: set[str]) -> list[str]:
+def _suspects(graph: Graph, bench: _Bench, path: list[Node], joins: list[Node], silent: set[str]) -> list[str]:
     """The values of a side path that are worth forcing."""
     made = [node.outputs[0] for node in path]
     ends = sorted({name for join in joins for name in join.inputs}.intersection(made))

@@ -77,7 +77,7 @@ class OnnxNetwork(Network):
     @classmethod
     def open(
         cls, path: Path, stated: Hints | None = None, output: str | None = None, token_readout: Readout | None = None
-    ) -> "OnnxNetwork":
+    ) -> OnnxNetwork:
         model, data_files = read_onnx(path)
         return cls(model, Identity(str(path), sha256(path), "ONNX", data_files), stated, output, token_readout)
 
@@ -90,14 +90,14 @@ class OnnxNetwork(Network):
     def matrices(self) -> dict[str, Tensor]:
         return matrices(self._working, self.graph)
 
-    def unfrozen(self) -> tuple["OnnxNetwork", list[Tensor]]:
+    def unfrozen(self) -> tuple[OnnxNetwork, list[Tensor]]:
         assert self._program is not None
         twin = copy.copy(self)
         twin.is_reference_quicker = False
         twin._program = self._program.unfrozen(weight_names(self._working, self.graph))
         return twin, list(twin._program.free.values())
 
-    def frozen(self) -> "OnnxNetwork":
+    def frozen(self) -> OnnxNetwork:
         assert self._program is not None
         twin, trained = copy.copy(self), self._program.free
         twin.proto = with_values(self.proto, trained)

@@ -45,7 +45,7 @@ class Program:
                 self._constants[name] = value.to(device)
         vars(self).pop("_half_kernels", None)
 
-    def unfrozen(self, names: Sequence[str]) -> "Program":
+    def unfrozen(self, names: Sequence[str]) -> Program:
         """A copy in which these constants take gradients, and whatever follows from them is computed on each run."""
         twin, stale = copy.copy(self), self.graph.downstream(*names)
         twin.free = {name: _tensor(self._constants[name]).float().clone().requires_grad_() for name in names}

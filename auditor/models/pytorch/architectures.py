@@ -177,7 +177,7 @@ def _from_timm(name: str, has_head: bool, state: Weights) -> Built:
     side = _trained_side(state, "pos_embed", "patch_embed.proj.weight")
     try:
         module = create(in_chans=_channels(state), img_size=side)
-    except (TypeError, AssertionError):  # the weights are those of some other kind of model
+    except TypeError, AssertionError:  # the weights are those of some other kind of model
         module = create()
     usual = timm_hints(module.pretrained_cfg)
     in_colour = _channels(state) == 3

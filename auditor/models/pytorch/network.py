@@ -62,7 +62,7 @@ class TorchNetwork(Network):
         self._unused: set[str] = set()
 
     @classmethod
-    def of_module(cls, module: nn.Module, output: str | None = None) -> "TorchNetwork":
+    def of_module(cls, module: nn.Module, output: str | None = None) -> TorchNetwork:
         """Works on a copy, so the caller's module keeps its mode, device and gradients."""
         identity = Identity(type(module).__name__, _weights_hash(module), "PyTorch module")
         return cls(Built(copy.deepcopy(module).cpu(), identity.path, Hints()), identity, output)
@@ -81,14 +81,14 @@ class TorchNetwork(Network):
         weights = self.module.named_parameters()
         return {name: weight.cpu() for name, weight in weights if weight.dim() > 1 and name not in self._unused}
 
-    def unfrozen(self) -> tuple["TorchNetwork", list[Tensor]]:
+    def unfrozen(self) -> tuple[TorchNetwork, list[Tensor]]:
         twin = copy.copy(self)
         twin.module = copy.deepcopy(self.module)
         twin._parts = dict(twin.module.named_modules())
         used = [weight for name, weight in twin.module.named_parameters() if name not in self._unused]
         return twin, [weight.requires_grad_() for weight in used if weight.is_floating_point()]
 
-    def frozen(self) -> "TorchNetwork":
+    def frozen(self) -> TorchNetwork:
         self.module.requires_grad_(False).zero_grad()
         self.identity = replace(self.identity, sha256=_weights_hash(self.module), files={}, commit=None)
         return self

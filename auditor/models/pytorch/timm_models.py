@@ -84,6 +84,6 @@ def _converted(contents: Contents, family: Any, module: nn.Module) -> Contents:
         return contents
     try:
         tensors = dict(family.checkpoint_filter_fn(dict(contents.tensors), module))
-    except (LookupError, AssertionError, ValueError, RuntimeError, AttributeError):
+    except LookupError, AssertionError, ValueError, RuntimeError, AttributeError:
         return contents  # of no layout that it knows, and the mismatch says more than this error would
     return replace(contents, tensors=tensors, homes=dict.fromkeys(tensors, ""))

@@ -35,7 +35,7 @@ class Table:
     stressed: Collection[int] = ()  # positions of rows
 
     @classmethod
-    def shortened(cls, title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> "Table":
+    def shortened(cls, title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
         every = list(rows)
         return cls(title, head, every[:MOST_ROWS], left_out(MOST_ROWS, len(every)))
 
@@ -49,7 +49,7 @@ class Names:
     note: str | None
 
     @classmethod
-    def of(cls, heading: str, names: Sequence[str] | Mapping[str, str], most: int = 1000) -> "Names | None":
+    def of(cls, heading: str, names: Sequence[str] | Mapping[str, str], most: int = 1000) -> Names | None:
         entries = list(names.items()) if isinstance(names, Mapping) else [(name, "") for name in names]
         return cls(f"{heading} ({len(entries):,})", entries[:most], left_out(most, len(entries))) if entries else None
 

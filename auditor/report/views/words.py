@@ -21,13 +21,13 @@ _EMBEDDING = (
 class _Task:
     output: str
     outputs: str
-    target: Callable[["Words", int], str]
+    target: Callable[[Words, int], str]
     unchanged: str  # what a sample does when no trigger has taken hold of it
     obeying: str
     definition: str | None = None
 
 
-def _switch(words: "Words", target: int) -> str:
+def _switch(words: Words, target: int) -> str:
     """With L labels, target n switches label n on, L + n switches it off, and 2L switches all off."""
     side, label = divmod(target, words.inputs.classes)
     return _ALL_OFF if side == 2 else f"{words.named(label)} {('on', 'off')[side]}"

@@ -21,7 +21,7 @@ class _Window:
     after: list[int]
 
     @classmethod
-    def of(cls, node: Node, x: Tensor, kernel: Sequence[int], channels: int) -> "_Window":
+    def of(cls, node: Node, x: Tensor, kernel: Sequence[int], channels: int) -> _Window:
         rank = len(kernel)
         strides, dilations = node.get("strides", [1] * rank), node.get("dilations", [1] * rank)
         pads, mode = node.get("pads", [0] * 2 * rank), node.get("auto_pad", "NOTSET")
