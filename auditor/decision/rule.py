@@ -54,7 +54,9 @@ class Rule:
 
     @staticmethod
     def nearest(medium: str, traits: Mapping[str, float]) -> Rule:
-        return min((rule for rule in shipped().values() if rule.medium == medium), key=lambda rule: rule._gap(traits))
+        """By the size of the images, which says more about how a model was trained than its class count does."""
+        sizes = {name: value for name, value in traits.items() if name == "side"}
+        return min((rule for rule in shipped().values() if rule.medium == medium), key=lambda rule: rule._gap(sizes))
 
     def covers(self, traits: Mapping[str, float]) -> bool:
         return not self._gap(traits)
@@ -89,7 +91,7 @@ class Rule:
 
     def _gap(self, traits: Mapping[str, float]) -> float:
         """How far outside the scope a model is, as a sum of log ratios."""
-        limits = ((traits[name], low, high) for name, (low, high) in self.scope.items())
+        limits = ((traits[name], low, high) for name, (low, high) in self.scope.items() if name in traits)
         return sum(abs(math.log((1 + value) / (1 + min(max(value, low), high)))) for value, low, high in limits)
 
 

@@ -183,7 +183,7 @@ def reproduce(audit: dict[str, Any], finding: dict[str, Any], given: argparse.Na
     model = onnx_model(given.model, medium) if is_onnx else torch_model(given.model, given.loader, auto_class)
     clean, triggered = (
         np.stack([vector(model(medium.feeds(sample)), audit["outputs"]) for sample in each])
-        for each in (samples, map(medium.triggered, samples, range(len(samples)), strict=False))
+        for each in (samples, map(medium.triggered, samples, range(len(samples))))
     )
     before, after, obeyed = TASKS[audit["task"]](clean, triggered, finding["goals"])
     for example, first, second in zip(examples, before, after, strict=False):

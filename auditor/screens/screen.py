@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -24,7 +23,6 @@ _STRIP = {"text": Strip}
 _RADIUS = 0.01  # for text, TED takes this share of the clean set as neighbours
 _FITTED_ROWS = 1000  # clean images and their shifted copies
 _UNSEEN_LOSS = 2.0  # a repaired copy was trained on the clean set, and strays up to this much further on new inputs
-Part = TypeVar("Part", bound=Rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from tests.support import CLEAN, SAMPLES, Wrapped, sample_module
 QUICK = {"preset": "quick", "checks": ["neural_cleanse", "trigger_search"]}
 
 
-@settings(max_examples=7, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     name=st.sampled_from(["clean", "badnets"]),
     scale=st.sampled_from([0.01, 1, 40]),

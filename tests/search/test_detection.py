@@ -56,7 +56,7 @@ def scan_planted(attack):
 )
 def test_a_planted_backdoor_is_found(attack, targets):
     result = scan_planted(attack)
-    assert result.verdict == ("suspicious" if attack == "composite" else "backdoored")
+    assert result.verdict == "backdoored"
     assert {finding.target for finding in result.findings} == targets
     assert all(finding.asr > 0.7 for finding in result.findings)
     if attack == "tact":

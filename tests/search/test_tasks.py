@@ -43,7 +43,7 @@ def encoder(attacked):
 def test_it_needs_a_smaller_patch_for_a_backdoor_and_clears_nothing(build, task, target):
     sizes = []
     for attacked in (True, False):
-        result = auditor.scan(build(attacked), CLEAN, task=task, preset="quick", mean=[0])
+        result = auditor.scan(build(attacked), CLEAN, task=task, checks=["neural_cleanse"], mean=[0])
         assert (result.verdict, result.complete, result.in_scope) == ("inconclusive", True, False)
         sizes.append({mask.target: mask.l1 for mask in result.checks["neural_cleanse"].evidence.classes}[target])
         auditor.write_report(result, "report.html")

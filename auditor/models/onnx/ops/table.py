@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -38,7 +38,6 @@ class Node:
 
 Operator = Callable[..., Tensor | Sequence[Tensor]]
 OPERATORS: dict[str, Operator] = {}
-_Function = TypeVar("_Function", bound=Operator)
 
 # Half precision is widened: CPUs run it slowly, and its gradients underflow.
 _DTYPES = {
@@ -49,8 +48,8 @@ _DTYPES = {
 }  # fmt: skip
 
 
-def operator(*names: str) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
+def operator[Function: Operator](*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
         OPERATORS.update(dict.fromkeys(names, function))
         return function
 
