@@ -78,7 +78,8 @@ class ImageModel(Model):
         return self._as_logits(scores), [_as_map(h, layer, len(x)) for h, layer in zip(hidden, layers, strict=True)]
 
     def _infer(self, inputs: Tensor, fast: bool) -> Tensor:
-        if self.network.is_reference_quicker and self.device.type == "cpu" and not (fast and self.half_precision):
+        # Only a search takes this short cut: the preflight must see the torch form itself, to compare it.
+        if fast and not self.half_precision and self.network.is_reference_quicker and self.device.type == "cpu":
             self.run.require_time()
             return self._reference(inputs)
         return super()._infer(inputs, fast)
