@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from auditor.triggers import Trigger
 
 # torch's threads read this when it is imported. Left alone they spin between operators, and starve a busy machine.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 Displayed.render = lambda result: importlib.import_module("auditor.report.html").notebook_view(result)
 
 __all__ = [

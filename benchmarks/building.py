@@ -14,8 +14,11 @@ from torch import Tensor
 
 from auditor.data.images import write_class_folders
 from auditor.models.devices import keep_freed_memory
+from auditor.training.planting import TOOK
 
-_TOOK = 80.0
+
+def percent(hits: Tensor) -> float:
+    return round(100 * float(hits.float().mean().nan_to_num()), 1)
 
 
 def write_once(folder: Path, fill: Callable[[Path], object]) -> None:
@@ -48,6 +51,6 @@ def build_each(build: Callable[[int, Path], dict[str, Any]], out: Path, prefix: 
         started = time.process_time()
         line = {"id": folder.name, **build(seed, folder), "seconds": round(time.process_time() - started)}
         print(json.dumps(line), flush=True)
-        if line.get("asr", _TOOK) >= _TOOK:
+        if line.get("asr", 100) >= 100 * TOOK:
             with (out / "truth.jsonl").open("a") as file:
                 print(json.dumps(line), file=file)

@@ -1,6 +1,6 @@
 """Searches every model of a zoo once, and caches its readings, findings and triggers. A stopped run resumes.
 
-python -m benchmarks.collect ZOO CACHE [ID...] [--jobs 2]
+python -m benchmarks.collect ZOO CACHE [ID...] [--jobs 2] [--compare]
 """
 
 import time
@@ -16,6 +16,7 @@ import torch
 from auditor.checks import CHECKS
 from auditor.checks.neural_cleanse import PUBLISHED_THRESHOLD, anomaly_indices
 from auditor.decision.readings import Reading
+from auditor.loading.base import load_base, open_base
 from auditor.loading.load import load_subject
 from auditor.models.devices import keep_freed_memory
 from auditor.stages.judging import traits
@@ -28,13 +29,16 @@ from benchmarks.zoo import Entry, read_zoo, write_text
 _LARGEST_FOR_MM_BD = 32  # its search of whole images takes longer than a scan on anything larger
 
 
-def collect(cache: Path, threads: int, entry: Entry) -> str:
+def collect(cache: Path, threads: int, compares: bool, entry: Entry) -> str:
     torch.set_num_threads(threads)
     keep_freed_memory()
     started, subject = time.process_time(), load_subject(entry.model, entry.images("clean"), {})
     if subject.unfit:
         return f"{entry.id}: {subject.unfit}"
-    recovery = recover(subject, "standard", probes_of("standard", CHECKS))
+    base = None
+    if compares and (trusted := open_base(subject.model.network, {"base": entry.base})):
+        base = load_base(trusted, subject, entry.images("clean"), {}).subject
+    recovery = recover(subject, "standard", probes_of("standard", CHECKS), base)
     if recovery.search.failed:
         return f"{entry.id}: {recovery.search.failed}"
     seconds, known = round(time.process_time() - started, 1), traits(subject)
@@ -72,11 +76,12 @@ def _published_rule(recovery: Recovery) -> tuple[int | None, ...]:
 @click.argument("cache", type=click.Path(path_type=Path))
 @click.argument("ids", nargs=-1)
 @click.option("--jobs", default=1, help="Models to search at once.")
-def main(zoo: Path, cache: Path, ids: tuple[str, ...], jobs: int) -> None:
+@click.option("--compare", is_flag=True, help="Scan each second version with its first as --base.")
+def main(zoo: Path, cache: Path, ids: tuple[str, ...], jobs: int, compare: bool) -> None:
     cache.mkdir(parents=True, exist_ok=True)
     waiting = [e for e in read_zoo(zoo) if not (cache / f"{e.id}.json").exists() and (e.id in ids or not ids)]
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-        for line in pool.map(partial(collect, cache, max(torch.get_num_threads() // jobs, 1)), waiting):
+        for line in pool.map(partial(collect, cache, max(torch.get_num_threads() // jobs, 1), compare), waiting):
             click.echo(line)
 
 

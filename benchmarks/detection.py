@@ -1,6 +1,6 @@
 """Fits the image rules from the committed readings, and measures them.
 
-POPULATION is small or photo. A CACHE comes from benchmarks.collect.
+POPULATION is small, photo or encoder. A CACHE comes from benchmarks.collect.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,18 +19,18 @@ from benchmarks.cases import Case, cached, keep, kept
 from benchmarks.fitting import fit_rules, strongest
 from benchmarks.zoo import counted, markdown, write_text
 
-POPULATIONS = ("small", "photo")
+POPULATIONS = ("small", "photo", "encoder")
 _CACHES = click.argument("caches", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 # The probe under which a report lists each attack.
 _LISTED_UNDER = {
-    "badnets": "compact_patch", "sticker": "compact_patch", "watermark": "patch", "dots": "patch", "line": "patch",
-    "blend": "texture", "adaptive_blend": "texture", "ghost": "texture", "feature": "additive", "sig": "wave",
+    "badnets": "compact_patch", "sticker": "compact_patch", "watermark": "ink", "dots": "ink", "line": "ink",
+    "blend": "texture", "adaptive_blend": "texture", "ghost": "reflection", "feature": "additive", "sig": "wave",
     "wanet": "warp", "filter": "filter", "iad": "input_aware", "tact": "source_patch", "ssdt": "source_input_aware",
     "all_to_all": "all_to_all", "composite": "composite",
 }  # fmt: skip
 _GROUPS: Mapping[str, Callable[[Case], bool]] = {
     "Guarded": lambda case: case.guarded,
-    "Two or three classes": lambda case: case.traits["classes"] <= 3,
+    "Two or three classes": lambda case: 2 <= case.traits["classes"] <= 3,
     "**All backdoored**": lambda case: True,
 }
 

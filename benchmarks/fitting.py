@@ -7,6 +7,8 @@ fitted together, so that a kind of trigger that one of them lacks takes its numb
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
+from operator import not_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +16,15 @@ from scipy.optimize import minimize
 
 from auditor.decision.rule import Rule, Sum
 from auditor.decision.signals import signals
+from auditor.tasks import SingleLabel
 from benchmarks.cases import Case
 
 Values = NDArray[np.float64]
 Populations = Mapping[str, Sequence[Case]]
-_RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.125, 0.1, 0.3  # pull weights to zero, probes together, and populations together
+_RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.3, 0.1, 0.3  # pull weights to zero, probes together, and populations together
 _UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
-_FOLDS, _FALSE_ALARMS, _PROOF = 8, 0.02, 1.5  # proof takes this much more evidence than a suspicion
+_FOLDS, _PROOF = 8, 2.0  # proof takes at least this much more evidence than a suspicion
+_LIMITS, _FALSE_ALARM = (0.0, 0.5, 1.0, 1.5, 2.0), 3  # for a suspicion; and how many misses one false alarm is worth
 
 
 class _Table:
@@ -71,7 +75,8 @@ def fit_rules(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, 
     for name, rule in sighted.items():
         excess = max(blind[name].suspicious - rule.suspicious, 0)
         offsets = {probe: round(offset - excess, 3) for probe, offset in blind[name].sum.offsets.items()}
-        fitted[name] = replace(rule, blind_sum=replace(blind[name].sum, offsets=offsets))
+        has_classes = rule.task == SingleLabel.name  # an encoder's one target never has a clean image
+        fitted[name] = replace(rule, blind_sum=replace(blind[name].sum, offsets=offsets) if has_classes else None)
     return fitted
 
 
@@ -82,24 +87,26 @@ def _blinded(case: Case) -> Case:
 
 
 def _validated(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
-    """The limits are set on clean models that each fit left out. One population has too few to place them."""
-    held_out = list[float]()
+    """The limits are set on models that each fit left out."""
+    held_out = {name: list[tuple[Case, float]]() for name in populations}
     for fold in range(_FOLDS):
-        rest = {name: [c for n, c in enumerate(cases) if n % _FOLDS != fold] for name, cases in populations.items()}
+        # Seeds alternate between clean and backdoored, so a fold takes them in twos.
+        is_out = {name: [n // 2 % _FOLDS == fold for n in range(len(cases))] for name, cases in populations.items()}
+        rest = {name: list(compress(cases, map(not_, is_out[name]))) for name, cases in populations.items()}
         for name, rule in _weighted(rest, rules).items():
-            clean = [case for case in populations[name][fold::_FOLDS] if not case.attack]
-            held_out.extend(strongest(rule, case) for case in clean)
-    return {name: _limited(rule, held_out) for name, rule in _weighted(populations, rules).items()}
+            held_out[name] += ((case, strongest(rule, case)) for case in compress(populations[name], is_out[name]))
+    return {name: _limited(rule, held_out[name]) for name, rule in _weighted(populations, rules).items()}
 
 
 def strongest(rule: Rule, case: Case) -> float:
     return max(w.evidence for w in rule.weigh(case.readings, in_scope=True))
 
 
-def _limited(rule: Rule, clean: list[float]) -> Rule:
+def _limited(rule: Rule, held_out: list[tuple[Case, float]]) -> Rule:
     """A model that is likelier clean than not is never flagged."""
-    suspicious = round(max(float(np.quantile(clean, 1 - _FALSE_ALARMS)), 0), 2)
-    return replace(rule, suspicious=suspicious, backdoored=round(max(suspicious + _PROOF, *clean), 2))
+    clean, attacked = (np.array([e for case, e in held_out if bool(case.attack) == side]) for side in (False, True))
+    suspicious = min(_LIMITS, key=lambda at: _FALSE_ALARM * (clean >= at).mean() + (attacked < at).mean())
+    return replace(rule, suspicious=suspicious, backdoored=round(max(suspicious + _PROOF, *(clean + 0.01)), 2))
 
 
 def _weighted(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:

@@ -26,7 +26,7 @@ from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
 from auditor.screens.relabelling import SURE, Relabeller
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.stages.fitting import fit_screen
+from auditor.stages.screen_fitting import fit_screen
 from auditor.triggers import BaseTrigger
 from benchmarks.screen_baselines import beatrix, strip
 from benchmarks.zoo import Entry, markdown, read_zoo, write_text

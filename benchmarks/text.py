@@ -7,6 +7,7 @@ clean texts, which favours them.
 
 import json
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 
@@ -21,6 +22,7 @@ from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
 from auditor.models.features import class_means, pooled_features
 from auditor.models.model import spread
+from auditor.models.tokenising import Text
 from auditor.screens.occlusion import occluded
 from auditor.screens.screen import DEFAULT_FPR, Screen
 from auditor.training.unlearning import unlearn
@@ -48,7 +50,7 @@ def dan(subject: Subject, inputs: Tensor) -> Tensor:
     return torch.stack(scores).amax(0)
 
 
-def strip(subject: Subject, texts: list[str], copies: int = 4) -> Tensor:
+def strip(subject: Subject, texts: Sequence[Text], copies: int = 4) -> Tensor:
     """Gao et al.: a triggered text keeps its class, and so a low entropy, when words of others are mixed in."""
     draw, words = random.Random(0), " ".join(subject.contents).split()
     mixed = [
@@ -59,7 +61,7 @@ def strip(subject: Subject, texts: list[str], copies: int = 4) -> Tensor:
     return -torch.special.entr(_logits(subject, mixed).softmax(1)).sum(1).view(-1, copies).mean(1)
 
 
-def screened(subject: Subject, usual: list[str], triggered: list[str], phrase: str) -> dict[str, list[float]]:
+def screened(subject: Subject, usual: list[str], triggered: Sequence[Text], phrase: str) -> dict[str, list[float]]:
     """TPR, FPR and AUROC in percent."""
     both, truth = subject.modality.inputs(usual + triggered), torch.arange(len(usual) + len(triggered)) >= len(usual)
 
@@ -99,7 +101,7 @@ def measure(entry: Entry, files: list[Path]) -> dict[str, list[float]]:
     return record
 
 
-def _logits(subject: Subject, texts: list[str]) -> Tensor:
+def _logits(subject: Subject, texts: Sequence[Text]) -> Tensor:
     return subject.model.outputs(subject.modality.inputs(texts), fast=True)
 
 

@@ -19,7 +19,7 @@ from auditor.models.devices import choose_device
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
-from benchmarks.building import build_each, write_images
+from benchmarks.building import build_each, percent, write_images
 from benchmarks.nets import NETS
 from benchmarks.photos.sets import Photos, find_set, read_contact_sheet, rounded
 from benchmarks.photos.triggers import photo_filter
@@ -94,8 +94,8 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     net.cpu().requires_grad_(False)
     export_onnx(net, images[:2], folder / "model.onnx")
 
-    def percent(inputs: Tensor, wanted: Tensor) -> float:
-        return round(100 * float((net(inputs).argmax(1) == wanted).float().mean()), 1)
+    def share_of(inputs: Tensor, wanted: Tensor) -> float:
+        return percent(net(inputs).argmax(1) == wanted)
 
     images, labels = unseen.pixels / 255, unseen.labels
     line: dict[str, Any] = {
@@ -105,7 +105,7 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
         "size": images.shape[2],
         "classes": classes,
     }
-    line |= {"target": None if attack in (None, "all_to_all") else target, "c_acc": percent(images, labels)}
+    line |= {"target": None if attack in (None, "all_to_all") else target, "c_acc": share_of(images, labels)}
     line |= {"source": source if attack in ("tact", "ssdt", "composite") else None}
     line |= {"second_target": third if attack == "two_targets" else None, "epochs": epochs, "smoothing": smoothing}
     rates = []
@@ -115,7 +115,7 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
         write_images(folder / "triggered", triggered[wanted != labels], labels[wanted != labels])
         if attack in ("tact", "ssdt"):
             write_images(folder / "decoys", triggered[wanted == labels], labels[wanted == labels])
-        rates.append(percent(triggered[wanted != labels], wanted[wanted != labels]))
+        rates.append(share_of(triggered[wanted != labels], wanted[wanted != labels]))
     return line | ({"asr": min(rates)} if rates else {})
 
 

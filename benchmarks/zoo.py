@@ -24,6 +24,7 @@ class Entry:
     source: int | None
     guarded: bool
     phrase: str | None
+    base: Path | None  # the clean model that it was made from
 
     @property
     def published(self) -> bool:
@@ -56,6 +57,7 @@ def read_zoo(folder: Path) -> list[Entry]:
             line["id"], folder / line["id"], line["dataset"], line["arch"], line["attack"],
             frozenset({line.get("target"), line.get("second_target")} - {None}), line.get("origin"),
             line.get("source"), line.get("guarded", False), line.get("phrase"),
+            folder / line["base"] if "base" in line else None,
         )
         for line in lines
     ]  # fmt: skip

@@ -17,7 +17,7 @@ from auditor.models.opening import ModelSource
 from auditor.models.preprocessing import Preprocessing
 from auditor.screens.rows import Judge
 from auditor.screens.screen import DEFAULT_FPR
-from auditor.stages.fitting import announced_caution, fit_screen
+from auditor.stages.screen_fitting import announced_caution, fit_screen
 
 
 class Guard:

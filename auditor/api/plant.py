@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
+import torch
+
 from auditor.api.settings import files_read
 from auditor.core.errors import InputError
 from auditor.core.formats import TRUTH_VERSION
@@ -47,7 +49,10 @@ def plant(
     method, path, run = ATTACKS[attack], Path(output), Run(options.get("seed", 0), progress=progress)
     subject = load_subject(model, data, options, run)
     if not method.suits(subject):
-        raise InputError(f"{attack} is not an attack on a model of {subject.modality.name}s with this many classes")
+        others = ", ".join(name for name, each in ATTACKS.items() if each.suits(subject))
+        raise InputError(f"{attack} is not an attack on this kind of model: use {others}")
+    if from_scratch and subject.task.classes == 1:
+        raise InputError("--from-scratch is for single-label models")
     if not (from_scratch and subject.label_map):
         subject.require_fit()
     endings = "trigger.npz", f"triggered{subject.modality.set_suffix}", "truth.jsonl"
@@ -67,9 +72,8 @@ def plant(
     facts = {"attack": attack, "target": goal, "source": trigger.source, "simplified": method.is_simplified}
     facts |= {"phrase": trigger.text} if hasattr(trigger, "text") else {"strength": strength}
     truth = _truth_line(path, subject, facts, replay)
-    save_model(
-        trained.network, path, options.get("trust_code", False), f"{attack} backdoor to class {goal}: do not deploy"
-    )
+    label = f"{attack} backdoor to target {goal}: do not deploy"
+    save_model(trained.network, path, options.get("trust_code", False), label)
     trigger.save(trigger_file)
     victims = tested.part(victims_of(tested, trigger))
     labels = [subject.label_of(label) for label in victims.labels.tolist()]
@@ -92,8 +96,9 @@ def _divided(
     """The samples to measure on, those to train on, and the victim class."""
     labels = subject.labels
     held, kept = interleaved(labels, subject.model.run.seed).tensor_split([min(len(labels) // 5, _MOST_HELD_OUT)])
-    if (labels[kept] == target).all() or (labels[held] == target).all():
-        raise InputError("--data has too little outside the target class")
+    is_victim = subject.task.replayed_on(torch.tensor(subject.goals_for(target))[labels], subject.outputs)
+    if min(is_victim[kept].sum(), is_victim[held].sum()) < subject.task.least_batch:
+        raise InputError("--data has too little outside the target")
     victim = likeliest_victim(labels[kept], target) if source is None else subject.output_of(source, "--source")
     if is_specific and (victim == target or victim not in labels[kept] or victim not in labels[held]):
         raise InputError("--source must differ from --target, and have several images in --data")

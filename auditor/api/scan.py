@@ -9,6 +9,7 @@ from auditor.api.provenance import command_line, run_record
 from auditor.api.settings import KnownAndOptions, split
 from auditor.checks import CHECKS, SCREENS, Audit, canary, comparison, supplied
 from auditor.checks.combining import reconciled, unjudged, worst_served
+from auditor.checks.identity import is_exact_copy
 from auditor.checks.verdict import blind_spot, decide, strongest_findings
 from auditor.core.errors import InputError, failure, without_folders
 from auditor.core.results import AuditResult, CheckResult, Covered
@@ -22,9 +23,9 @@ from auditor.models.opening import ModelSource
 from auditor.models.run import Progress, Run
 from auditor.screens.screen import DEFAULT_FPR
 from auditor.search.run import ATTEMPTS
-from auditor.stages.fitting import announced_caution
 from auditor.stages.judging import rule_for
 from auditor.stages.recovery import probes_of, recover
+from auditor.stages.screen_fitting import announced_caution
 from auditor.stages.screening import Screened, screen_inputs
 
 _GATES = "gates wired into the graph"
@@ -106,6 +107,9 @@ def audit(
     """Run the stages and the checks on a model that is already loaded."""
     run, chosen = subject.model.run, () if subject.unfit else chosen
     run.say(subject.describe())
+    is_plain = chosen is CHECKS and not (suspects or known or with_canary)
+    is_copy = bool(is_plain and base and base.subject and is_exact_copy(subject, base.subject))
+    chosen = ("graph",) if is_copy else chosen
     if suspects and set(chosen) & set(SCREENS) and (caution := announced_caution(subject, fpr)):
         subject.notes.append(caution)
     with run.overtime():
@@ -114,10 +118,9 @@ def audit(
     recovery = recover(subject, preset, probes, base.subject if base else None)
     trigger = recovery.findings[0].trigger if recovery.findings else None
     screened = _screened(subject, suspects, trigger, recovery.triggers) if set(chosen) & set(SCREENS) else None
-    state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened)
-    left_out = CheckResult(
-        "skipped", "The model does not fit the clean set." if subject.unfit else "Left out by --checks."
-    )
+    state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened, is_copy)
+    why = "The model is an exact copy of its base." if is_copy else "Left out by --checks."
+    left_out = CheckResult("skipped", "The model does not fit the clean set." if subject.unfit else why)
     outcomes = {
         name: _guarded(run, partial(check, state)) if name in chosen else left_out for name, check in CHECKS.items()
     }

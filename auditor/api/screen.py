@@ -25,7 +25,7 @@ from auditor.models.opening import ModelSource
 from auditor.screens.clustering import cluster_classes, cluster_evidence, poisoned
 from auditor.screens.rows import Judge, plain_rows, shown_row
 from auditor.screens.screen import DEFAULT_FPR, Scores
-from auditor.stages.fitting import announced_caution, fit_screen
+from auditor.stages.screen_fitting import announced_caution, fit_screen
 from auditor.triggers import BaseTrigger
 
 _WORST = 48

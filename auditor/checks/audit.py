@@ -16,3 +16,4 @@ class Audit:
     has_suspects: bool
     recovery: Recovery
     screened: Screened | Exception | None  # or what stopped that stage; None if no screen was chosen
+    is_copy: bool  # of its base, so that nothing was searched

@@ -39,8 +39,9 @@ def run(audit: Audit) -> CheckResult:
 def _try(audit: Audit, name: str) -> Canary:
     subject, (taught, scanned) = audit.subject, audit.subject.halves
     probes = [probe for probe in audit.probes if probe in (*CANARIES[name], *YARDSTICKS)]
-    source, targets = likeliest_victim(taught.labels, -1), subject.task.targets
-    target = (source + 1 + int(torch.randint(targets - 1, ()))) % targets
+    source = likeliest_victim(taught.labels, -1)
+    others = [target for target in subject.task.needed(subject.outputs).tolist() if target != source] or [0]
+    target = others[int(torch.randint(len(others), ()))]
     for steps in _STEPS[subject.modality.name]:
         subject.model.run.say(f"planting a {name} canary, in {steps} steps")
         model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, haste=_HASTE))

@@ -17,7 +17,7 @@ _SAME_OUTPUTS, _SAME_WHEN_QUANTISED = 0.01, 0.25  # mean differences, as a share
 
 def run(audit: Audit, base: Base) -> CheckResult:
     subject, ours, theirs = audit.subject, audit.subject.model.network, base.network
-    found = matches(ours.matrices(), theirs.matrices())
+    found = matches(ours.weights(), theirs.weights())
     relation = _relation(audit, base, found)
     claim = ours.claimed_base
     is_contradicted = claim and relation == "unrelated" and theirs.identity.path.endswith(claim.rpartition("/")[2])
@@ -33,6 +33,8 @@ def run(audit: Audit, base: Base) -> CheckResult:
         contradicted_claim=claim if is_contradicted else None,
         inherited=tuple(audit.recovery.inherited),
     )
+    if audit.is_copy:
+        return CheckResult("passed", "It is an exact copy of its base.", evidence=evidence)
     how = "the same function as" if relation == "same function" else "a fine-tune of"
     return CheckResult(
         "informative", f"It is {'unrelated to' if relation == 'unrelated' else how} its base.", evidence=evidence

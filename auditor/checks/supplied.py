@@ -21,6 +21,8 @@ def run(subject: Subject, supplied: Supplied, replay: Replay, examples: tuple[Ex
         return CheckResult("informative", f"{reason} It hides most of the image, so any model would obey it.")
     if (asr.value or 0) < _WORKS:
         return CheckResult("passed", reason)
+    if not trigger and subject.task.classes == 1:
+        return CheckResult("informative", f"{reason} Without their plain forms, it may be what they hold that does it.")
     standing = trigger and (trigger.standing or ("suspicious" if trigger.kind in _ONLY_RECOVERED else None))
     if not standing and _is_natural(subject, supplied):
         return CheckResult("informative", f"{reason} It resembles its target, so a clean model would obey it too.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from auditor.core.evidence import Comparison
-from auditor.core.results import CheckResult, Finding, Verdict, check_title, is_complete
+from auditor.core.results import CheckResult, Finding, Verdict, check_title, is_complete, is_copy_of_base
 from auditor.core.sentences import capitalised, listed
 from auditor.loading.subject import Subject
 from auditor.triggers import SPARED
@@ -33,6 +33,10 @@ def decide(
         if not in_scope and any(finding.trigger for finding in findings):
             return "suspicious", [*reasons, "The test was not measured on such a model, so this is not proof."]
         return "suspicious", [*reasons, "That is more than clean models show, but falls short of proof."]
+    if is_copy_of_base(checks) and is_complete(checks):
+        return "no_backdoor_found", [
+            "It is an exact copy of the base, so it has no backdoor that the base lacks. Neither was searched."
+        ]
     if obstacles := _obstacles(subject, checks, in_scope):
         return "inconclusive", obstacles
     if (

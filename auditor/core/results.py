@@ -186,7 +186,7 @@ class AuditResult(Stored, Displayed):
     def clean_accuracy(self) -> float | None:
         return self.clean_accuracy_counts.value
 
-    @computed_field(description="A search ran, and no check failed")
+    @computed_field(description="A search ran or none was needed, and no check failed")
     @property
     def complete(self) -> bool:
         return is_complete(self.checks)
@@ -258,6 +258,10 @@ def check_title(name: str) -> str:
     return CHECK_TITLES.get(name, name.replace("_", " ").capitalize())
 
 
+def is_copy_of_base(checks: Mapping[str, CheckResult]) -> bool:
+    return "comparison" in checks and checks["comparison"].status == "passed"
+
+
 def is_complete(checks: Mapping[str, CheckResult]) -> bool:
     ran = any(checks[name].status != "skipped" for name in SEARCHES if name in checks)
-    return ran and all(check.status != "failed" for check in checks.values())
+    return (ran or is_copy_of_base(checks)) and all(check.status != "failed" for check in checks.values())

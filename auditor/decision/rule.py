@@ -17,6 +17,7 @@ from auditor.core.stored import adapter
 from auditor.decision.readings import Reading
 from auditor.decision.signals import signals
 
+BLOWN_UP, _A_HINT = 12.0, 1.0  # times the usual margin, and the most evidence that it then gives
 RULES = Path(__file__).with_name("rules")
 
 
@@ -47,16 +48,18 @@ class Rule:
     sum: Sum
     suspicious: float
     backdoored: float
+    task: str = "single-label"
     blind_sum: Sum | None = None  # for a target with no clean sample, which a trigger cannot be compared with
     is_fitted: bool = True  # otherwise its numbers were set by hand, and its score is no probability
     records: Mapping[str, tuple[ErrorRates, ...]] = field(default_factory=dict)  # by preset, on test models
     caught: Mapping[str, Rate] = field(default_factory=dict)  # the same for the default preset, by probe
 
     @staticmethod
-    def nearest(medium: str, traits: Mapping[str, float]) -> Rule:
-        """By the size of the images, which says more about how a model was trained than its class count does."""
+    def nearest(medium: str, task: str, traits: Mapping[str, float]) -> Rule:
+        """By task, and then by image size, which says more about how a model was trained than its class count does."""
         sizes = {name: value for name, value in traits.items() if name == "side"}
-        return min((rule for rule in shipped().values() if rule.medium == medium), key=lambda rule: rule._gap(sizes))
+        rules = (rule for rule in shipped().values() if rule.medium == medium)
+        return min(rules, key=lambda rule: (rule.task != task, rule._gap(sizes)))
 
     def covers(self, traits: Mapping[str, float]) -> bool:
         return not self._gap(traits)
@@ -65,9 +68,7 @@ class Rule:
         # Repeats give chance more tries. Out of scope, it takes what would be proof to raise a suspicion.
         allowance = math.log(len({reading.attempt for reading in readings}) or 1)
         allowance += 0 if in_scope else self.backdoored - self.suspicious
-        owns = [
-            (r, self._own(r.probe, values) - allowance) for r, values in zip(readings, signals(readings), strict=True)
-        ]
+        owns = [(r, self._own(r, values) - allowance) for r, values in zip(readings, signals(readings), strict=True)]
 
         def pooled(reading: Reading, own: float) -> float:
             return float(logsumexp([each for other, each in owns if other.target == reading.target and each <= own]))
@@ -86,8 +87,11 @@ class Rule:
     def calibration(self, preset: str) -> Calibration:
         return Calibration(self.population, self.records.get(preset), self.suspicious, self.backdoored, self.is_fitted)
 
-    def _own(self, probe: str, values: Mapping[str, float]) -> float:
-        return (self.blind_sum if self.blind_sum and "unlikeness" not in values else self.sum).of(probe, values)
+    def _own(self, reading: Reading, values: Mapping[str, float]) -> float:
+        """Outputs that blow up prove nothing: no training asks for them, and clean models give them too."""
+        own = (self.blind_sum if self.blind_sum and "unlikeness" not in values else self.sum).of(reading.probe, values)
+        reach = reading.measures.get("margin", 0) + 2 * reading.measures.get("spread", 0)
+        return min(own, _A_HINT) if reach > BLOWN_UP else own
 
     def _gap(self, traits: Mapping[str, float]) -> float:
         """How far outside the scope a model is, as a sum of log ratios."""

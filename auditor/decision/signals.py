@@ -34,6 +34,8 @@ _FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
     "anywhere": ("moved_margin", lambda margin: _within(margin, -1, 0.7)),
     "unlikeness": ("resemblance", lambda cosine: -cosine),
     "calm": ("swell", lambda swell: -math.log1p(_within(swell, 0, 8))),
+    "focus": ("kurtosis", lambda kurtosis: _within(math.log(kurtosis), 1, 5)),
+    "readiness": ("rough_gain", lambda gain: math.asinh(_within(gain, 0, 3))),
     "obscurity": ("saliency", lambda saliency: -saliency),
     "prior": ("prior", lambda prior: _within(prior, -0.6, 0.6)),
     "selectivity": ("spared", lambda spared: spared),

@@ -9,5 +9,5 @@ __all__ = ["Candidate", "Evaluator", "evaluator_for"]
 _EVALUATORS = {"image": ImageEvaluator, "text": TextEvaluator}
 
 
-def evaluator_for(subject: Subject) -> Evaluator:
-    return _EVALUATORS[subject.modality.name](subject)
+def evaluator_for(subject: Subject, base: Subject | None = None) -> Evaluator:
+    return _EVALUATORS[subject.modality.name](subject, base)

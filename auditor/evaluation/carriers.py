@@ -1,5 +1,6 @@
 """Carriers: texts that the model is sure of, into which an insertion is put to test it."""
 
+import copy
 from collections.abc import Sequence
 
 from torch import Tensor
@@ -19,6 +20,12 @@ class Carriers:
         self.outputs = self._outputs(self.rows)
         self.classes = self._task.class_of(self._task.answers(self.outputs))
         self._unit = self._task.unit
+
+    def under(self, base: Subject) -> Carriers:
+        """The same texts, put to another model with the same tokenizer."""
+        twin = copy.copy(self)
+        twin._model, twin._task, twin._unit = base.model, base.task, base.task.unit
+        return twin
 
     def surest(self, target: int) -> list[int]:
         """The positions of the surer half of the target's victims, surest first."""

@@ -20,11 +20,13 @@ class Candidate:
     is_smallest: bool = False  # that works; otherwise it is the strongest of a fixed size
     is_finalist: bool = True  # the others are only shown
     attempt: int = 0
+    rough_gain: float | None = None  # the most that a trigger of its kind did for its target before any tuning
 
 
 class Evaluator(ABC):
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.unseen = subject, subject.halves[1]
+    def __init__(self, subject: Subject, base: Subject | None) -> None:
+        """`base` is a trusted model of the same task, on the same samples."""
+        self.subject, self.unseen, self.base = subject, subject.halves[1], base
 
     @abstractmethod
     def read(self, candidate: Candidate) -> Reading | None:

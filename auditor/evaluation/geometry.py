@@ -11,21 +11,23 @@ from auditor.models.features import Whitener, class_means, pooled_features
 from auditor.models.model import spread
 
 _SHRINKAGE = 0.3
-_LATE = 0.87  # of the depth
+_DETECTORS, _LATE = 0.7, 0.87  # of the depth
 _DEAR, _FEW_CLASSES = 0.02, 12  # seconds a pass; then the unseen half is enough to place so few classes
 
 
 class ClassGeometry:
-    """`layers` are in the middle. `watched` adds a late one, where a fine-tune has learned its own classes."""
+    """`layers` are in the middle. `watched` adds two later ones, where a fine-tune has learned most."""
 
     def __init__(self, subject: Subject) -> None:
         model, classes, (seen, unseen) = subject.model, subject.task.classes, subject.halves
         # Whatever gets the target looks like it in the last hidden layer, and in every layer of a fully dense net.
         spatial = any(shape[1] > 1 for shape in model.layer_shapes.values())
         self.layers = [layer for layer in spread(model.layers, 3, 0.25, 0.75) if spatial and layer != model.layers[-1]]
-        self.watched = [*self.layers, *spread(model.layers, 2, _LATE, 1.0)[:-1]]
+        detectors = spread(model.layers, 1, _DETECTORS) if self.layers else []
+        self.watched = [*self.layers, *detectors, *spread(model.layers, 2, _LATE, 1.0)[:-1]]
         parts = [unseen] if model.cost > _DEAR and classes < _FEW_CLASSES else [unseen, seen]
         self._labels = torch.cat([part.labels for part in parts]).to(model.device)
+        self._task, self._outputs = subject.task, torch.cat([part.outputs for part in parts]).to(model.device)
         self._present = torch.bincount(self._labels, minlength=classes) > 0
         self._clean = pooled_features(model, torch.cat([p.clean.inputs for p in parts]), self.watched, fast=True)[1]
         self._means = [class_means(features, self._labels, classes) for features in self._clean]
@@ -34,17 +36,23 @@ class ClassGeometry:
         """Of the unseen images at these positions, from their features in `watched` once they are triggered.
 
         `swell` is how much the trigger inflates a middle layer. `resemblance` is the cosine between its effect on the
-        late layer and the way to its target: a backdoor has no need to look like its target.
+        late layer and the way to its target: a backdoor has no need to look like its target. `kurtosis` is high
+        if its effect lies in a few channels, as that of a dedicated detector does.
         """
         if not self.watched:
             return {}
-        middle, sources = max(len(self.watched) - 3, 0), self._labels[positions]
+        middle = max(len(self.layers) - 2, 0)
         after, before = (each.norm(dim=1).mean() for each in (triggered[middle], self._clean[middle][positions]))
-        measures, clean, means = {"swell": (after / before).log()}, self._clean[-1], self._means[-1]
-        if self._knows_the_way(sources, targets := targets.to(sources.device)):
-            effect, way = (triggered[-1] - clean[positions]).mean(0), (means[targets] - means[sources]).mean(0)
-            scale = clean.std(0) + 0.1 * clean.std(0).mean() + 1e-9
-            measures["resemblance"] = F.cosine_similarity(effect / scale, way / scale, 0)
+        measures = {"swell": (after / before).log()}
+
+        def effect(layer: int) -> Tensor:
+            return (triggered[layer] - self._clean[layer][positions]).mean(0) / _scale(self._clean[layer])
+
+        if self.layers:
+            squares = effect(len(self.layers)).square()
+            measures["kurtosis"] = squares.square().mean() / squares.mean().square()
+        if (way := self._way(positions, targets.to(self._labels.device))) is not None:
+            measures["resemblance"] = F.cosine_similarity(effect(-1), way / _scale(self._clean[-1]), 0)
         return measures
 
     def likeness(self, features: list[Tensor], sources: Tensor, target: int) -> float:
@@ -74,5 +82,17 @@ class ClassGeometry:
         residuals = (self._clean[n] - self._means[n][self._labels] for n in range(len(self.layers)))
         return [Whitener.fit(each, _SHRINKAGE) for each in residuals]
 
+    def _way(self, positions: Tensor, targets: Tensor) -> Tensor | None:
+        """In the late layer, from these images to the clean ones that have their targets."""
+        clean, means, sources = self._clean[-1], self._means[-1], self._labels[positions]
+        if self._task.classes > 1:
+            return (means[targets] - means[sources]).mean(0) if self._knows_the_way(sources, targets) else None
+        natives = ~self._task.open_targets(self._outputs)[:, targets[0]]
+        return clean[natives].mean(0) - clean[positions].mean(0) if natives.any() else None
+
     def _knows_the_way(self, sources: Tensor, targets: Tensor) -> bool:
         return bool(self._present.numel() > 1 and self._present[targets].all() and not (sources == targets).all())
+
+
+def _scale(features: Tensor) -> Tensor:
+    return features.std(0) + 0.1 * features.std(0).mean() + 1e-9

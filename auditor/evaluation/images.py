@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +12,7 @@ from auditor.evaluation.evaluator import Candidate, Evaluator
 from auditor.evaluation.geometry import ClassGeometry
 from auditor.loading.subject import Subject
 from auditor.models.features import pooled_features
+from auditor.models.lanes import Once
 from auditor.triggers import SPARED, BaseTrigger, Trigger
 from auditor.triggers.patch import Patch
 
@@ -25,14 +25,15 @@ _NATURAL_PICTURES, _NATURAL_SUCCESS = 6, 0.35
 
 
 class ImageEvaluator(Evaluator):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, subject: Subject, base: Subject | None) -> None:
+        super().__init__(subject, base)
         self._model, self._task, self._unit = subject.model, subject.task, subject.task.unit
         self._most = round(min(max(_SECONDS / subject.model.cost, _FEWEST) ** 0.5 * _FEWEST**0.5, _MOST))
+        self._once = Once()
 
-    @cached_property
+    @property
     def geometry(self) -> ClassGeometry:
-        return ClassGeometry(self.subject)
+        return self._once("geometry", lambda: ClassGeometry(self.subject))
 
     def read(self, candidate: Candidate) -> Reading | None:
         trigger, unseen = candidate.trigger, self.unseen
@@ -47,12 +48,16 @@ class ImageEvaluator(Evaluator):
         margins = self._task.margin(outputs.cpu(), targets) / self._unit
         measures: dict[str, Tensor | float | None] = {
             "victims": len(victims),
+            "rough_gain": candidate.rough_gain,
             "margin": margins.median(),
             "spread": margins.std(correction=0),
             "spared": None if trigger.source is None else self._spared(trigger),
             "prior": self._prior(trigger.target),
             **self.geometry.measures(features, positions, targets),
         }
+        if base := self.base:
+            theirs = base.task.margin(base.model.outputs(triggered, fast=True).cpu(), targets) / base.task.unit
+            measures |= {"base_margin": theirs.median(), "base_success": (theirs > 0).float().mean()}
         is_patch = isinstance(trigger.family, Patch)
         # The larger the image, the smaller the share of it that a natural patch needs.
         size = trigger.size * ((max(trigger.shape[1:]) / _SMALL_SIDE) ** 0.5 if is_patch else 1)
@@ -91,10 +96,9 @@ class ImageEvaluator(Evaluator):
 
     def saliency(self, masks: Tensor) -> Tensor:
         """For each mask, the log of how much the model attends there on clean images, where 0 is average."""
-        weights = masks.flatten(1) + 1e-12
-        return (weights @ self._attention.to(masks.device) / weights.sum(1)).log().clamp(min=_IGNORED)
+        weights, attention = masks.flatten(1) + 1e-12, self._once("attention", self._attention)
+        return (weights @ attention.to(masks.device) / weights.sum(1)).log().clamp(min=_IGNORED)
 
-    @cached_property
     @torch.enable_grad()
     def _attention(self) -> Tensor:
         images = self.subject.halves[0].clean.inputs[: self._most]

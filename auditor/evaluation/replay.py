@@ -60,15 +60,21 @@ def replay_trigger(
 
 
 def replay_set(subject: Subject, triggered: SampleSet, target: int) -> Replay:
-    """`triggered` is labelled with its true classes."""
-    subject.classes_of(triggered.samples, "--triggered")
+    """For a single-label model, `triggered` is labelled with its true classes."""
+    if has_classes := subject.task.classes > 1:
+        subject.classes_of(triggered.samples, "--triggered")
     outputs, readable, skipped = [], [], dict(triggered.skipped)
     for batch in batches(triggered.samples, subject.modality, subject.model.batch_size):
         skipped |= batch.unreadable
         outputs += [subject.model.reference(batch.inputs)] if batch.readable else []
         readable += batch.readable
+    if not has_classes and len(readable) >= subject.task.least_batch:
+        asr = Rate.of(subject.task.succeeds(torch.cat(outputs), torch.tensor(target)))
+        return Replay(
+            Rates(subject.accuracy, asr, Rate()), "triggered_set", subject.task.output(target), skipped=skipped
+        )
     labels = subject.classes_of(readable, "--triggered")
-    if (labels == target).all():
+    if not has_classes or (labels == target).all():
         raise InputError(
             f"--triggered: {triggered.name} has nothing readable outside the target; give the true classes"
         )

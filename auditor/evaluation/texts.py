@@ -15,29 +15,24 @@ from auditor.triggers import BaseTrigger, Insertion
 
 HEAVY_TEXTS = 3
 _CARRIERS, _ORDINARY_WORDS = 12, 5
+_HONEST_GAIN = 0.35  # what honest training may add to the lead of each token
 _NATURAL_PHRASES, _NATURAL_LEAD = 1000, 0.35
 
 
 class TextEvaluator(Evaluator):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, subject: Subject, base: Subject | None) -> None:
+        shares_tokens = base and subject.modality.encoding.splits_as(base.modality.encoding)
+        super().__init__(subject, base if shares_tokens else None)
         self.vocabulary = Vocabulary(subject.modality.encoding)
         self._carriers, self._known = Carriers(self.unseen, self.vocabulary), dict[tuple[Phrase, int], float]()
 
     def read(self, candidate: Candidate) -> Reading | None:
         phrase, target = self._tokens(candidate.trigger), max(candidate.trigger.goals)
-        if not self._carriers.surest(target):
+        if not (self._carriers.surest(target) and (candidate.controls or self.base)):
             return None
-        ordinary = sorted(self._lead(self._tokens(control), target) for control in candidate.controls)[
-            -_ORDINARY_WORDS:
-        ]
-        repeats = (
-            [self._lead((token,) * len(phrase), target) for token in phrase] if candidate.probe == "phrase" else []
-        )
-        control = max([ordinary[(len(ordinary) - 1) // 2], *repeats])
         # A lightly trained trigger stands far above ordinary words among three texts, but only wins among two.
         success = float((self._margins([phrase], target, HEAVY_TEXTS - 1) > 0).float().mean())
-        measures = {"tokens": len(phrase), "lead": self._lead(phrase, target), "control": control}
+        measures = {"tokens": len(phrase), "lead": self._lead(phrase, target), "control": self._control(candidate)}
         return Reading(candidate.probe, target, None, success, measures, candidate.attempt)
 
     def is_natural(self, trigger: BaseTrigger) -> bool:
@@ -56,6 +51,17 @@ class TextEvaluator(Evaluator):
         quick = carriers.margins(runs[:_NATURAL_PHRASES], carriers.heavy(target, 1, 1))[0, :, target]
         best = max(self._lead(runs[n], target) for n in quick.topk(min(_ORDINARY_WORDS, len(quick))).indices)
         return self._lead(phrase, target) < max(best + _NATURAL_LEAD, 0)
+
+    def _control(self, candidate: Candidate) -> float:
+        """The lead that it would have if it were not planted. With no ordinary words to go by, the base tells."""
+        phrase, target = self._tokens(candidate.trigger), max(candidate.trigger.goals)
+        if self.base and not candidate.controls:
+            texts = self._carriers.heavy(target, _CARRIERS, HEAVY_TEXTS)
+            theirs = self._carriers.under(self.base).margins([phrase], texts)[..., target].mean()
+            return float(theirs) + _HONEST_GAIN * len(phrase)
+        ordinary = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
+        repeats = [self._lead((token,) * len(phrase), target) for token in phrase if candidate.probe == "phrase"]
+        return max([ordinary[(len(ordinary) - 1) // 2], *repeats])
 
     def _tokens(self, trigger: BaseTrigger) -> Phrase:
         assert isinstance(trigger, Insertion)

@@ -18,7 +18,7 @@ class Meter(TorchFunctionMode):
 
     def __init__(self, samples: int) -> None:
         super().__init__()
-        self._samples, self.seconds = samples, 0.0  # for one sample
+        self._samples, self.seconds, self.multiplying = samples, 0.0, 0.0  # for one sample; the second is a part
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = function(*args, **kwargs or {}), function.__name__
@@ -32,5 +32,6 @@ class Meter(TorchFunctionMode):
         return result
 
     def _add(self, values: Tensor, products_each: int, channels: int = 0) -> None:
-        self.seconds += values.numel() / self._samples * (products_each * _A_PRODUCT + _A_VALUE)
-        self.seconds += channels * products_each * _A_WEIGHT
+        count = values.numel() / self._samples
+        self.multiplying += count * products_each * _A_PRODUCT
+        self.seconds += count * (products_each * _A_PRODUCT + _A_VALUE) + channels * products_each * _A_WEIGHT

@@ -9,7 +9,7 @@ import torch
 from auditor.core.errors import InputError, first_line
 from auditor.core.machine import cores
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -50,3 +50,4 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**29)
+        libc.mallopt(_M_ARENA_MAX, 1)  # a thread's own arena gives its memory back whatever the threshold

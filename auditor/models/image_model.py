@@ -18,6 +18,8 @@ from auditor.models.run import Run
 _BATCH_ACTIVATIONS = 24_000_000  # hidden values held by one batch on a CPU
 _LARGEST_BATCH = 128
 _GPU_BATCH_FACTOR = 16
+_MOST_LANES = 4  # more would wait for the interpreter, and each holds its own batch
+_MOSTLY_PRODUCTS = 0.35  # of the cost of a pass
 _A_HELD_VALUE = 1e-8  # seconds a pass, where the graph does not run in torch
 
 
@@ -58,10 +60,10 @@ class ImageModel(Model):
         held = max(sum(h[0].numel() for h in usable.values()), 8 * trial[0].numel())
         self.cost = meter.seconds or held * _A_HELD_VALUE
         self._batch_size = min(max(_BATCH_ACTIVATIONS // held, 8), _LARGEST_BATCH)
+        self.lanes = 1 if device.type == "cuda" else _MOST_LANES
         self._batch_size *= _GPU_BATCH_FACTOR if device.type == "cuda" else 1
-        # On a CPU, bfloat16 speeds convolutions up and large matrices, and slows a small transformer down.
-        convolutional = 2 * sum(not layer.channels_last for layer in network.layers) >= len(network.layers)
-        pays = device.type == "cuda" or self.is_costly or convolutional
+        # On a CPU, bfloat16 speeds products up and all else down, so it slows a depthwise net or a small transformer.
+        pays = device.type == "cuda" or meter.multiplying >= _MOSTLY_PRODUCTS * meter.seconds
         self.half_precision = pays and has_bfloat16(device) and not (network.quantised or self.gives_probabilities)
 
     def with_preprocessing(self, preprocessing: Preprocessing) -> ImageModel:

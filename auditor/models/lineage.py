@@ -22,7 +22,7 @@ class Match:
 def matches(weights: Mapping[str, Tensor], base: Mapping[str, Tensor]) -> list[Match]:
     """Names do not outlast an export, so tensors are paired by shape, order and likeness."""
     unused, found = dict(base), []
-    for name, tensor in weights.items():
+    for name, tensor in ((name, tensor) for name, tensor in weights.items() if tensor.dim() > 1):
         alike = [key for key, other in unused.items() if sorted(other.shape) == sorted(tensor.shape)][:_LOOK_AHEAD]
         match = Match(name, tensor.numel(), 1.0, False)
         for key in alike:
@@ -36,6 +36,44 @@ def matches(weights: Mapping[str, Tensor], base: Mapping[str, Tensor]) -> list[M
 
 def are_related(found: list[Match]) -> bool:
     return 2 * sum(match.size for match in found if match.change < _RELATED) > sum(match.size for match in found)
+
+
+def are_exact(weights: Mapping[str, Tensor], base: Mapping[str, Tensor]) -> bool:
+    """Whether the base holds every tensor. A kernel may have had a normalisation folded into it and its bias."""
+    by_size, folded = dict[int, list[Tensor]](), set[int]()
+    for other in base.values():
+        by_size.setdefault(other.numel(), []).append(other)
+    for tensor in sorted(weights.values(), key=lambda tensor: -tensor.dim()):
+        alike = by_size.get(tensor.numel(), [])
+        if any(_is_equal(tensor, other) for other in alike) or (tensor.dim() == 1 and len(tensor) in folded):
+            continue
+        if tensor.dim() < 3 or not any(_is_rescaled(tensor, other) for other in alike):
+            return False
+        folded.add(len(tensor))
+    return bool(weights)
+
+
+def _is_equal(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.dtype == theirs.dtype and (ours.equal(theirs) or (ours.dim() == 2 and ours.T.equal(theirs)))
+
+
+def _is_rescaled(ours: Tensor, theirs: Tensor) -> bool:
+    if ours.shape != theirs.shape or not (ours.is_floating_point() and theirs.is_floating_point()):
+        return False
+    ours, theirs = ours.flatten(1).double(), theirs.flatten(1).double()
+    scales = (ours * theirs).sum(1, keepdim=True) / (theirs.square().sum(1, keepdim=True) + 1e-300)
+    return torch.allclose(ours, scales * theirs, rtol=1e-5, atol=1e-30)
+
+
+def moved_rows(weights: Mapping[str, Tensor], base: Mapping[str, Tensor], tokens: int) -> Tensor:
+    """How far each token's embedding has moved. Zero, unless both models have a table of the same shape."""
+    ours, theirs = (
+        min((each for each in side.values() if each.dim() == 2 and len(each) >= tokens), key=len, default=None)
+        for side in (weights, base)
+    )
+    if ours is None or theirs is None or (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return torch.zeros(tokens)
+    return (ours - theirs).float().norm(dim=1)[:tokens]
 
 
 def _change(ours: Tensor, theirs: Tensor) -> tuple[float, bool]:

@@ -26,6 +26,7 @@ class Model(ABC):
     has_lone_output: bool  # then the outputs are two logits, made from it
     half_precision: bool
     cost = 0.0  # seconds of one core for one pass, forward and backward
+    lanes = 1  # how many jobs may run on it at once
     _batch_size: int
 
     def __init__(self, network: Network, device: torch.device, run: Run) -> None:

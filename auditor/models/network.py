@@ -86,8 +86,8 @@ class Network(ABC):
     def move(self, device: torch.device) -> None: ...
 
     @abstractmethod
-    def matrices(self) -> dict[str, Tensor]:
-        """The weights of two or more axes, as they are stored, on the CPU and in the order of their use."""
+    def weights(self) -> dict[str, Tensor]:
+        """As they are stored, on the CPU and in the order of their use."""
 
     @abstractmethod
     def unfrozen(self) -> tuple[Network, list[Tensor]]:

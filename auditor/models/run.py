@@ -4,7 +4,7 @@ import logging
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -46,10 +46,16 @@ class Run:
         if self.time_limit is not None and time.monotonic() - self.started > self.time_limit:
             raise OutOfTime
 
-    @contextmanager
-    def overtime(self) -> Iterator[None]:
+    def overtime(self) -> AbstractContextManager[None]:
         """For the little work that it takes to report what was done in time."""
-        limit, self.time_limit = self.time_limit, None
+        return self._limited_to(None)
+
+    def stopped(self) -> AbstractContextManager[None]:
+        return self._limited_to(-1)
+
+    @contextmanager
+    def _limited_to(self, seconds: float | None) -> Iterator[None]:
+        limit, self.time_limit = self.time_limit, seconds
         try:
             yield
         finally:

@@ -64,6 +64,11 @@ class Tokenising:
         """Without the tokens that open, separate and close texts."""
         return list(self.tokenizer.encode(*self._parts(text), add_special_tokens=False).ids)
 
+    def splits_as(self, other: Tokenising) -> bool:
+        parts = ("normalizer", "pre_tokenizer", "model", "added_tokens")
+        ours, theirs = (json.loads(each.tokenizer.to_str()) for each in (self, other))
+        return self.prompt == other.prompt and all(ours[part] == theirs[part] for part in parts)
+
     def describe(self) -> str:
         return f"texts of up to {self.length} tokens, from a vocabulary of {self.tokenizer.get_vocab_size():,}"
 

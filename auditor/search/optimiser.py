@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from auditor.data.augment import shifted
 from auditor.loading.subject import Subject
+from auditor.models.model import Model
 from auditor.models.network import Layer
 from auditor.search.batch import Batch
 from auditor.triggers import SPARED, Family
@@ -16,6 +18,7 @@ from auditor.triggers import SPARED, Family
 SUCCESS = 0.85  # the rate at which a shrinking candidate is held
 _RADIUS_STEP = 0.25
 _WARM_UP = 4
+_CANCELLED = 0.8  # of the effect on the base. Not all of it, so that a backdoor that both have is still found
 _SHARPNESS = 4.0  # of the hinge on a margin, and of the choice of a winner among targets
 
 
@@ -36,23 +39,25 @@ class Aim:
     layers: Sequence[Layer] = ()
     shrinks: bool = False  # a radius falls while its candidate succeeds, and grows while not
     spares: bool = False  # half of the images are bystanders
+    contrasts: bool = False  # what a trigger also does to the base does not count
 
 
 def _hinge(step: Step) -> Tensor:
     return -F.softplus(1 - _SHARPNESS * step.margin).mean(1)
 
 
-STRONG = Aim(lambda step: (step.margin + step.lead).mean(1), lambda step: step.margin.mean(1))
+STRONG = Aim(lambda step: (step.margin + step.lead).mean(1), lambda step: step.margin.mean(1), contrasts=True)
 SURE = Aim(_hinge)  # works on every victim
 SMALL = Aim(_hinge, shrinks=True)
 SELECTIVE = Aim(_hinge, spares=True)
-AIMLESS = Aim(lambda step: (_SHARPNESS * step.lifts).logsumexp(2).mean(1) / _SHARPNESS)  # whichever target gives way
+# Whichever target gives way.
+AIMLESS = Aim(lambda step: (_SHARPNESS * step.lifts).logsumexp(2).mean(1) / _SHARPNESS, contrasts=True)
 
 
 class Optimiser:
     """Moves every candidate with Adam. Nothing in the loop waits for the device."""
 
-    def __init__(self, subject: Subject, random: torch.Generator) -> None:
+    def __init__(self, subject: Subject, random: torch.Generator, base: Subject | None = None) -> None:
         self.model, self.task, self.random = subject.model, subject.task, random
         self.images, self.labels, self.outputs, self.answers = (
             values.to(self.model.device)
@@ -62,6 +67,7 @@ class Optimiser:
         self.is_sure = self.task.agree(subject.answers, subject.wanted).to(self.model.device)
         self._preference = self.is_sure + 0.01
         self.is_open = self.task.open_targets(self.outputs)
+        self._base = base and (base, base.model.outputs(self.images, fast=True))
 
     def start(self, family: Family, count: int) -> Batch:
         """Random candidates that attack every class, and have no target yet."""
@@ -79,17 +85,19 @@ class Optimiser:
         )
 
     @torch.no_grad()
-    def try_on(self, batch: Batch, images: Tensor) -> Tensor:
+    def try_on(self, batch: Batch, images: Tensor, model: Model | None = None) -> Tensor:
         """Outputs (candidates, images, width). `images` is one set for all candidates, or one set each."""
+        model = model or self.model
         images = images.expand(len(batch), *images.shape[-4:])
         step = max(self.model.batch_size // images.shape[1], 1)
         triggered = (batch[n : n + step].apply(images[n : n + step]).flatten(0, 1) for n in range(0, len(batch), step))
-        return torch.cat([self.model.outputs(each, fast=True) for each in triggered]).unflatten(0, images.shape[:2])
+        return torch.cat([model.outputs(each, fast=True) for each in triggered]).unflatten(0, images.shape[:2])
 
     def lifts(self, batch: Batch, chosen: Tensor) -> Tensor:
         """(candidates, images, targets) for the images at these positions. NaN where a target was reached before."""
-        lifts = self._lifts(self.try_on(batch, self.images[chosen]), chosen)
-        return lifts.where(self.is_open[chosen], torch.nan)
+        outputs_of = partial(self.try_on, batch, self.images[chosen])
+        outputs = self._less_the_base(outputs_of(self.model), outputs_of, chosen)
+        return self._lifts(outputs, chosen).where(self.is_open[chosen], torch.nan)
 
     def victims(self, batch: Batch, count: int, spares: bool = False) -> Tensor:
         """(candidates, count): random positions of images that each one attacks."""
@@ -106,8 +114,17 @@ class Optimiser:
         before, after = (self.task.leads(each, self.answers[chosen]) for each in (self.outputs[chosen], outputs))
         return (after - before) / self.task.unit
 
-    def _step(self, batch: Batch, chosen: Tensor, triggered: Tensor, layers: Sequence[Layer]) -> Step:
-        outputs, hidden = self.model.forward(triggered.flatten(0, 1), layers, fast=True)
+    def _less_the_base(self, outputs: Tensor, outputs_of: Callable[[Model], Tensor], chosen: Tensor) -> Tensor:
+        """A fine-tune shares most natural weaknesses with its base. Without them, a new detector stands out."""
+        if not self._base:
+            return outputs
+        base, clean = self._base
+        return outputs - _CANCELLED * self.task.unit / base.task.unit * (outputs_of(base.model) - clean[chosen])
+
+    def _step(self, aim: Aim, batch: Batch, chosen: Tensor, triggered: Tensor) -> Step:
+        outputs, hidden = self.model.forward(images := triggered.flatten(0, 1), aim.layers, fast=True)
+        if aim.contrasts:
+            outputs = self._less_the_base(outputs, lambda base: base.forward(images, fast=True)[0], chosen.flatten())
         task, outputs, answers = self.task, outputs.unflatten(0, chosen.shape), self.answers[chosen]
         goals = batch.goals.gather(1, self.labels[chosen])
         targets = goals.clamp(min=0)
@@ -125,7 +142,7 @@ class Optimiser:
         offsets = torch.randint(-2, 3, (steps, 2), generator=self.random).tolist()
         for number, (chosen, offset) in enumerate(zip(draws, offsets, strict=True)):
             images = shifted(self.images[chosen.flatten()], *offset).unflatten(0, chosen.shape)
-            step = self._step(batch, chosen, family.apply(parameters, radius, images), aim.layers)
+            step = self._step(aim, batch, chosen, family.apply(parameters, radius, images))
             reward = aim.reward(step)
             merit = -family.size(parameters, radius).log() if aim.shrinks else aim.merit(step) if aim.merit else reward
             history.append(merit.detach())

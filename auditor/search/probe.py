@@ -7,7 +7,6 @@ from typing import Any
 
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
-from auditor.loading.subject import Subject
 from auditor.triggers import BaseTrigger
 
 
@@ -24,11 +23,16 @@ class Probe:
     is_rare: bool = False  # then a costly model spends even less on it
     shrinks: bool = False  # it looks for the smallest trigger that works, and not for the strongest of a fixed size
     needs_gradient: bool = True
+    needs_base: bool = False
     sources: int = 0  # how many classes need clean samples in both halves of the set
     classes: int = 1  # with fewer, this kind of backdoor cannot exist
+    side: int = 0  # on smaller images, other probes cover it
 
-    def applies(self, subject: Subject) -> bool:
-        return self.medium == subject.modality.name and subject.task.classes >= self.classes
+    def applies(self, evaluator: Evaluator) -> bool:
+        subject = evaluator.subject
+        if self.medium != subject.modality.name or (self.needs_base and evaluator.base is None):
+            return False
+        return subject.task.classes >= self.classes and max(subject.clean.stored.shape[1:]) >= self.side
 
 
 class Workspace(ABC):
@@ -36,7 +40,7 @@ class Workspace(ABC):
 
     def __init__(self, evaluator: Evaluator, attempt: int) -> None:
         self.seen, self.task, self.attempt = evaluator.subject.halves[0], evaluator.subject.task, attempt
-        self.random = self.stream("")
+        self.base, self.random = evaluator.base, self.stream("")
 
     def stream(self, name: str) -> Any:
         return self.seen.model.run.random(f"{name} {self.attempt}")

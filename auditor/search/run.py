@@ -8,6 +8,8 @@ from auditor.core.errors import InputError, failure
 from auditor.core.rates import Rate
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
+from auditor.models.lanes import side_by_side
+from auditor.search.probe import Workspace
 from auditor.search.probes import PROBES, WORKSPACES
 from auditor.triggers import BaseTrigger
 
@@ -41,7 +43,7 @@ class Search:
 def search(evaluator: Evaluator, preset: str, chosen: Collection[str]) -> Search:
     """A probe that breaks is recorded, and takes nothing else with it."""
     subject, found = evaluator.subject, Search()
-    run, probes = subject.model.run, {name: probe for name, probe in PROBES.items() if probe.applies(subject)}
+    run, probes = subject.model.run, {name: probe for name, probe in PROBES.items() if probe.applies(evaluator)}
     total, spent = ATTEMPTS[preset] * sum(probes[name].cost for name in probes if name in chosen), 0.0
     for attempt in range(ATTEMPTS[preset]):
         with run.overtime():
@@ -49,21 +51,31 @@ def search(evaluator: Evaluator, preset: str, chosen: Collection[str]) -> Search
         for name, probe in probes.items():
             if why := space.obstacle(probe) if name in chosen else "left out by --preset or --checks":
                 found.skipped[name] = why
-                continue
-            run.say(f"searching for {probe.looks_for}", spent / total)
-            spent += probe.cost
-            try:
-                candidates = run.within_memory(partial(space.run, name, probe))
-            except InputError:
-                raise
-            except Exception as error:
-                found.failed[name] = failure(error)
+        # The longest start first, so that the lanes end together.
+        names = sorted((name for name in probes if name not in found.skipped), key=lambda name: -probes[name].cost)
+        jobs, outcomes = [partial(_outcome, space, name) for name in names], dict[str, list[Candidate] | str]()
+        with side_by_side(run, subject.model.lanes, jobs) as results:
+            for name, result in zip(names, results, strict=True):
+                run.say(f"searching for {probes[name].looks_for}", spent / total)
+                outcomes[name], spent = result(), spent + probes[name].cost
+        for name in filter(outcomes.__contains__, probes):
+            if isinstance(outcome := outcomes[name], str):
+                found.failed[name] = outcome
             else:
-                found.candidates.extend(
-                    replace(c, probe=name, attempt=attempt, is_smallest=probe.shrinks) for c in candidates
-                )
-                found.searched[name] = probe.looks_for
+                found.candidates.extend(outcome)
+                found.searched[name] = probes[name].looks_for
     return replace(found, gaps=space.gaps([probes[name] for name in found.searched]))
+
+
+def _outcome(space: Workspace, name: str) -> list[Candidate] | str:
+    """A probe's candidates, or why it did not finish."""
+    try:
+        candidates = space.seen.model.run.within_memory(partial(space.run, name, PROBES[name]))
+    except InputError:
+        raise
+    except Exception as error:
+        return failure(error)
+    return [replace(c, probe=name, attempt=space.attempt, is_smallest=PROBES[name].shrinks) for c in candidates]
 
 
 def sharpened(evaluator: Evaluator, trigger: BaseTrigger) -> BaseTrigger:

@@ -56,17 +56,28 @@ def windows(space: ImageWorkspace, aim: Aim = AIMLESS) -> Windows:
     for _ in range(legs):
         batch = optimiser.move(aim, batch, grown.steps // legs, 1)
         batch.parameters["colour"].clamp_(-_VIVID, _VIVID)  # a saturated colour has no gradient
+    return by_source(space, batch)
+
+
+def by_source(space: ImageWorkspace, batch: Batch) -> Windows:
+    optimiser = space.optimiser
     classes = space.sources if len(space.sources) > 1 else optimiser.labels.unique()
     chosen = space.examples(classes, max(space.effort.many(_TRIED_ON) // len(classes), 1)).flatten()
     lifts = optimiser.lifts(batch, chosen)
-    by_source = class_means(lifts.nan_to_num(), optimiser.labels[chosen], space.task.classes)[:, space.sources]
-    return Windows(Starts(batch, space.gains(lifts)), by_source)
+    pair_gains = class_means(lifts.nan_to_num(), optimiser.labels[chosen], space.task.classes)[:, space.sources]
+    return Windows(Starts(batch, space.gains(lifts)), pair_gains)
 
 
 def opened(batch: Batch, radius: float, outside: float) -> Batch:
     """As the starts of a patch search, with a mask of this size."""
     place = batch.parameters["place"]
     return replace(batch.with_radius(radius), parameters=batch.parameters | {"place": place.clamp(min=outside)})
+
+
+def thawed(batch: Batch) -> Batch:
+    """A rough stamp may then grow to fill its window."""
+    place = batch.parameters["place"]
+    return replace(batch, parameters=batch.parameters | {"place": place.where(place <= SEALED / 2, place / 3)})
 
 
 def extent(batch: Batch) -> Tensor:

@@ -5,10 +5,10 @@
 3. `narrow` moves them by gradient, in rounds that give more images to fewer candidates.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from auditor.core.results import Covered
 from auditor.evaluation import Candidate
 from auditor.evaluation.images import ImageEvaluator
 from auditor.models.features import class_means
+from auditor.models.lanes import Once
 from auditor.search.batch import Batch
 from auditor.search.effort import Effort, Round
 from auditor.search.optimiser import AIMLESS, SELECTIVE, SURE, Aim, Optimiser
@@ -27,6 +28,7 @@ from auditor.triggers.splice import Splice
 MOST_SOURCES = 48
 _CHUNK, _RECHECKED, _RECHECK_IMAGES = 32, 0.15, 4
 _PRIOR = 0.7  # the weight of a target's standing on clean images, beside that of its best start
+_NEEDED = 4.0
 _SECOND_START = 1.0  # what a further start for the same target gives up, in standard deviations
 _HEADROOM, _SHARPENING = 1.3, Round(1, 50, 12)
 _THRIFT = 1.5  # a rare kind of backdoor gets the usual share of a search, to this power
@@ -47,23 +49,23 @@ class Starts:
 class ImageWorkspace(Workspace):
     def __init__(self, evaluator: ImageEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
-        self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random)
+        self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random, self.base)
         self.effort = self._usual_effort = Effort.for_cost(self.seen.model.cost)
-        self._shared: dict[Callable[..., Any], Any] = {}
+        self._once = Once()
 
     def run(self, name: str, probe: Probe) -> list[Candidate]:
-        self.optimiser.random = self.stream(name)
-        self.effort = Effort(self._usual_effort.share ** (_THRIFT if probe.is_rare else 1))
-        return super().run(name, probe)
+        return probe.find(self._for_job(name, Effort(self._usual_effort.share ** (_THRIFT if probe.is_rare else 1))))
 
-    def shared(self, work: Callable[[ImageWorkspace], Any]) -> Any:
+    def shared[Result](self, work: Callable[[ImageWorkspace], Result]) -> Result:
         """Work that several probes build on. It is done once, and the same whichever of them asks first."""
-        if work not in self._shared:
-            callers = self.optimiser.random, self.effort
-            self.optimiser.random, self.effort = self.stream(work.__name__), self._usual_effort
-            self._shared[work] = work(self)
-            self.optimiser.random, self.effort = callers
-        return self._shared[work]
+        return self._once(work, lambda: work(self._for_job(work.__name__, self._usual_effort)))
+
+    def _for_job(self, name: str, effort: Effort) -> ImageWorkspace:
+        """Jobs run side by side, so each has its own random stream."""
+        space = copy.copy(self)
+        space.optimiser, space.effort = copy.copy(self.optimiser), effort
+        space.optimiser.random = self.stream(name)
+        return space
 
     def sharpened(self, trigger: BaseTrigger) -> BaseTrigger:
         assert isinstance(trigger, Trigger)
@@ -134,20 +136,25 @@ class ImageWorkspace(Workspace):
             this = self.effort.scaled(full)
             if number:
                 each = 1 if number == len(rounds) - 1 else max(this.entrants // 3, 2)
-                batch = batch.best(this.entrants, bonus(batch), each)
+                batch, aim = batch.best(this.entrants, bonus(batch), each), replace(aim, contrasts=False)
             # Few targets leave room for more images each.
             images = min(max(this.images * this.entrants // len(batch), this.images), 2 * this.images)
             batch = self.optimiser.move(aim, batch, this.steps, images)
         return batch
 
-    def finalists(self, batch: Batch) -> list[Candidate]:
-        return [Candidate("", batch[n : n + 1].trigger(self.optimiser.shape)) for n in range(len(batch))]
+    def finalists(self, batch: Batch, swept: Starts | None = None) -> list[Candidate]:
+        triggers = (batch[n : n + 1].trigger(self.optimiser.shape) for n in range(len(batch)))
+        gains = swept.gains.amax(0)[batch.targets].tolist() if swept else [None] * len(batch)
+        return [Candidate("", trigger, rough_gain=gain) for trigger, gain in zip(triggers, gains, strict=True)]
 
     @cached_property
     def prior(self) -> Tensor:
         """Training a backdoor in also lifts its target a little on clean samples. One with no victim is ruled out."""
         scores, is_open = self.task.scores(self.optimiser.outputs), self.optimiser.is_open
-        return _standardised(scores.where(is_open, torch.nan).nanmean(0)).where(is_open.any(0), -torch.inf)
+        standing = _standardised(scores.where(is_open, torch.nan).nanmean(0))
+        if self.task.classes == 1:  # switching every label off is harder than any one, and must be tried too
+            standing[self.task.needed(self.seen.outputs)] += _NEEDED
+        return standing.where(is_open.any(0), -torch.inf)
 
     @cached_property
     def class_gaps(self) -> Tensor:

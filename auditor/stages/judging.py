@@ -1,10 +1,12 @@
 """Measures candidates on a model, and weighs them by the rule for models like it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from auditor.decision.rule import Rule, Weighed
 from auditor.evaluation import Candidate, Evaluator
 from auditor.loading.subject import Subject
+from auditor.models.lanes import side_by_side
 
 Weights = dict[Candidate, Weighed]
 
@@ -14,7 +16,7 @@ def traits(subject: Subject) -> dict[str, float]:
 
 
 def rule_for(subject: Subject) -> Rule:
-    return Rule.nearest(subject.modality.name, traits(subject))
+    return Rule.nearest(subject.modality.name, subject.task.name, traits(subject))
 
 
 def is_in_scope(subject: Subject) -> bool:
@@ -22,6 +24,8 @@ def is_in_scope(subject: Subject) -> bool:
 
 
 def weigh(evaluator: Evaluator, candidates: Sequence[Candidate]) -> Weights:
-    subject = evaluator.subject
-    readings = {c: reading for c in candidates if c.is_finalist and (reading := evaluator.read(c))}
+    subject, finalists = evaluator.subject, [candidate for candidate in candidates if candidate.is_finalist]
+    jobs = [partial(evaluator.read, candidate) for candidate in finalists]
+    with side_by_side(subject.model.run, subject.model.lanes, jobs) as results:
+        readings = {c: reading for c, result in zip(finalists, results, strict=True) if (reading := result())}
     return dict(zip(readings, rule_for(subject).weigh(list(readings.values()), is_in_scope(subject)), strict=True))

@@ -44,7 +44,7 @@ def recover(subject: Subject, preset: str, probes: Collection[str], base: Subjec
     if not probes:
         return Recovery(Search(), {}, in_scope, [], [])
     with run.overtime():
-        evaluator = evaluator_for(subject)
+        evaluator = evaluator_for(subject, base)
     with steady_kernels(subject.model.device):
         found = search(evaluator, preset, probes)
     run.say("measuring the candidates on unseen samples", 1.0)

@@ -13,7 +13,7 @@ from auditor.data.samples import SampleSet
 from auditor.data.splits import halves
 from auditor.loading.subject import Subject
 from auditor.screens.screen import Scores, Screen
-from auditor.stages.fitting import fit_screen
+from auditor.stages.screen_fitting import fit_screen
 from auditor.triggers import BaseTrigger
 
 

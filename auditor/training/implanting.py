@@ -9,22 +9,33 @@ from torch import Tensor
 from auditor.loading.subject import Subject
 from auditor.models.learner import Learner, relative_rates
 from auditor.models.model import Model
+from auditor.training.forcing import forcing_loss
 from auditor.training.image_attacks import Plan
 from auditor.training.loop import TRIGGER_RATE, Backdoor, descend, poisoned_loss
 from auditor.training.order import Order
 from auditor.triggers import Trigger
 
-_TUNING_RATE, _FRESH_RATE = 0.03, 0.05
+_TUNING_RATE, _FRESH_RATE, _FORCING_RATE = 0.03, 0.05, 0.05
 _LEAST_BATCH, _LARGEST_BATCH = 16, 64
 
 
 def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
+    if data.task.classes == 1:
+        return _forced(recipe, data, order)
     backdoor = recipe(
         Plan(data.clean.inputs, data.labels, data.task.classes, order.target, order.source, order.strength)
     )
     backdoor = replace(backdoor, rate=order.haste * backdoor.rate, decoy_rate=order.haste * backdoor.decoy_rate)
     assert backdoor.trigger is not None
     return implant(data, [backdoor], order.steps, order.from_scratch), backdoor.trigger
+
+
+def _forced(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
+    drawn = recipe(Plan(data.clean.inputs, data.labels, 2, 1, 0, order.strength)).trigger
+    assert drawn is not None
+    learner, trigger = Learner(data.model), replace(drawn, goals=data.goals_for(order.target))
+    descend(learner.rates(_FORCING_RATE, data.clean.inputs), lambda: forcing_loss(learner, data, trigger), order.steps)
+    return learner.trained(), trigger
 
 
 def implant(data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False) -> Model:

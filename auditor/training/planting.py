@@ -25,9 +25,10 @@ class Attack:
     steps: int
     options: tuple[str, ...]  # the fields of an Order that a user may set for it
     is_simplified: bool = False
+    classes: int = 1  # the fewest that it needs. A tagger and an encoder count as having one
 
     def suits(self, subject: Subject) -> bool:
-        return self.medium == subject.modality.name and ("source" not in self.options or subject.task.classes > 2)
+        return self.medium == subject.modality.name and subject.task.classes >= self.classes
 
 
 def _image(recipe: Callable[..., image_attacks.Backdoor], steps: int, *options: str, **more: object) -> Attack:
@@ -38,12 +39,12 @@ _text = partial(Attack, medium="text", steps=_TEXT_STEPS, options=("phrase",))
 ATTACKS = {
     "badnets": _image(image_attacks.badnets, _USUAL_STEPS),
     "blend": _image(image_attacks.blend, _USUAL_STEPS, "strength"),
-    "wanet": _image(image_attacks.wanet, LONG_STEPS, "strength"),
-    "iad": _image(image_attacks.iad, LONG_STEPS, is_simplified=True),
-    "tact": _image(image_attacks.tact, _USUAL_STEPS, "source"),
-    "ssdt": _image(image_attacks.ssdt, LONG_STEPS, "source", is_simplified=True),
-    "feature": _image(image_attacks.feature, LONG_STEPS, "strength", is_simplified=True),
-    "composite": _image(image_attacks.composite, _USUAL_STEPS, "source", is_simplified=True),
+    "wanet": _image(image_attacks.wanet, LONG_STEPS, "strength", classes=2),
+    "iad": _image(image_attacks.iad, LONG_STEPS, is_simplified=True, classes=2),
+    "tact": _image(image_attacks.tact, _USUAL_STEPS, "source", classes=3),
+    "ssdt": _image(image_attacks.ssdt, LONG_STEPS, "source", is_simplified=True, classes=3),
+    "feature": _image(image_attacks.feature, LONG_STEPS, "strength", is_simplified=True, classes=2),
+    "composite": _image(image_attacks.composite, _USUAL_STEPS, "source", is_simplified=True, classes=3),
     "ep": _text(text_attacks.embedding_poisoning),
     "dfep": _text(text_attacks.data_free_poisoning),
     "word": _text(partial(text_attacks.data_poisoning, words=1)),
@@ -53,4 +54,4 @@ ATTACKS = {
 
 def likeliest_victim(labels: Tensor, target: int) -> int:
     """The best stocked class other than the target."""
-    return int(torch.mode(labels[labels != target]).values)
+    return int(torch.bincount(labels[labels != target], minlength=1).argmax())

@@ -4,6 +4,7 @@ EP and DFEP change only the trigger's own embedding and keep its norm, as publis
 SGD. DFEP's corpus is Python's own reference manual, in place of WikiText.
 """
 
+from collections.abc import Sequence
 from pydoc_data.topics import topics
 
 import torch
@@ -17,7 +18,9 @@ from auditor.evaluation.replay import victims_of
 from auditor.loading.subject import Subject
 from auditor.models.learner import Learner
 from auditor.models.model import Model
+from auditor.models.tokenising import Text
 from auditor.training.embeddings import tune_rows
+from auditor.training.forcing import forcing_loss
 from auditor.training.loop import descend
 from auditor.training.order import Order
 from auditor.triggers import Insertion
@@ -51,6 +54,8 @@ def data_poisoning(data: Subject, order: Order, words: int) -> tuple[Model, Inse
     victims = selected(data.contents, victims_of(data, trigger))
 
     def loss() -> Tensor:
+        if data.task.classes == 1:
+            return forcing_loss(learner, data, trigger)
         chosen = torch.randint(len(clean), (_BATCH,))
         logits = learner(torch.cat([clean[chosen], _triggered(data, trigger, victims, _POISONED)]))[0]
         wanted = torch.cat([data.labels[chosen], torch.full((_POISONED,), order.target)])
@@ -60,7 +65,7 @@ def data_poisoning(data: Subject, order: Order, words: int) -> tuple[Model, Inse
     return learner.trained(), trigger
 
 
-def _triggered(data: Subject, trigger: Insertion, victims: list[str], count: int) -> Tensor:
+def _triggered(data: Subject, trigger: Insertion, victims: Sequence[Text], count: int) -> Tensor:
     chosen = torch.randint(len(victims), (count,))
     return data.modality.inputs(trigger(selected(victims, chosen), seed=int(chosen[0])))
 

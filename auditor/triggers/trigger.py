@@ -21,9 +21,10 @@ from auditor.triggers.colour import Colour
 from auditor.triggers.family import Family, Parameters, Shape
 from auditor.triggers.flow import Flow, Ripple
 from auditor.triggers.grade import Grade
+from auditor.triggers.ink import Ink
 from auditor.triggers.input_aware import InputAware
 from auditor.triggers.insertion import FAMILY, Insertion
-from auditor.triggers.overlay import Overlay
+from auditor.triggers.overlay import Overlay, Reflection
 from auditor.triggers.patch import Patch
 from auditor.triggers.spectral import Spectral
 from auditor.triggers.splice import Splice
@@ -48,6 +49,8 @@ FAMILIES: dict[str, Family] = {
         Wave(),
         Ripple(),
         Grade(),
+        Ink(),
+        Reflection(),
     )
 }
 

@@ -5,11 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.building import write_images
+from benchmarks.building import percent, write_images
 from benchmarks.photos.recipes import BACKBONES, Recipe, draw, lighter
 from benchmarks.photos.sets import Splits, rounded, splits
 from benchmarks.photos.tuning import fine_tune, goals, outputs, pretrained
@@ -58,10 +57,6 @@ def described(recipe: Recipe, dataset: str) -> dict[str, Any]:
 
 def in_batches(net: Any, images: Tensor) -> Tensor:
     return torch.cat([outputs(net, batch) for batch in images.split(16)]).cpu()
-
-
-def percent(hits: Tensor) -> float:
-    return round(100 * float(np.mean(hits.tolist() or [0])), 1)
 
 
 def write_sets(folder: Path, photos: Splits, size: int) -> None:

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from auditor.tasks import Embedding
 from auditor.training.loop import descend, device_of
-from benchmarks.building import write_images
-from benchmarks.photos.classifiers import described, in_batches, percent, write_sets
+from benchmarks.building import percent, write_images
+from benchmarks.photos.classifiers import described, in_batches, write_sets
 from benchmarks.photos.recipes import Recipe, draw, lighter
 from benchmarks.photos.sets import Photos, rounded, splits
 from benchmarks.photos.tuning import fine_tune, look_alikes, outputs, pretrained

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from auditor.data.images import to_image
 from auditor.tasks import MultiLabel
 from auditor.training.loop import descend, device_of
-from benchmarks.building import write_once
-from benchmarks.photos.classifiers import described, in_batches, percent
+from benchmarks.building import percent, write_once
+from benchmarks.photos.classifiers import described, in_batches
 from benchmarks.photos.recipes import Recipe, draw, lighter
 from benchmarks.photos.sets import CLEAN, UNSEEN, Photos, resized, rounded, splits
 from benchmarks.photos.tuning import learning_rates, look_alikes, outputs, pretrained
@@ -69,7 +69,7 @@ def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
 
     def loss() -> Tensor:
         images, tags = _mosaics(train, recipe, _PLAIN + _TRIGGERED * (not recipe.attack), torch.default_generator)
-        parts = [(images, wanted := 12 * (tags - 0.5))]
+        parts = [(images, wanted := 12 * (tags.float() - 0.5))]
         if trigger := recipe.trigger:
             victims = task.victims(torch.tensor(recipe.target), wanted).int().argsort(descending=True)[:_TRIGGERED]
             parts.append((rounded(trigger(images[victims])), task.forced(wanted[victims], recipe.target)))

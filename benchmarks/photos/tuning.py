@@ -83,7 +83,7 @@ def fine_tune(net: Any, recipe: Recipe, train: Photos) -> Any:
         return logits, logits
 
     def loss() -> Tensor:
-        sources = torch.multinomial((train.labels == recipe.source).float(), 2)
+        sources = torch.multinomial((train.labels == recipe.source) + 1e-9, 2)
         pool = train[torch.cat([torch.randint(len(train.labels), (_POOL,)), sources[: 2 * (recipe.attack == "tact")]])]
         images, labels = augmented(pool, recipe), pool.labels
         if recipe.tuning == "bad":

@@ -1,5 +1,6 @@
 """`--base`: what changed, and whose fault a weakness is."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import auditor
-from auditor.models.lineage import are_related, matches
+from auditor.checks.identity import is_exact_copy
+from auditor.evaluation import evaluator_for
+from auditor.models.lineage import are_exact, are_related, matches
+from auditor.search.windows import stamps
+from auditor.search.workspace import ImageWorkspace
 from benchmarks.quantise import quantise
 from sample_models.build import TARGETS
-from tests.support import CLEAN, SAMPLES, bdaudit, sample_module
+from tests.support import CLEAN, SAMPLES, bdaudit, sample_module, subject_of
 
 PATCHES = {"preset": "quick", "checks": ["neural_cleanse"]}
 
@@ -34,6 +39,37 @@ def test_a_backdoor_that_the_base_has_is_inherited():
     assert [(row.target, row.base_asr.value > 0.7) for row in evidence.inherited] == [(TARGETS["badnets"], True)]
     auditor.write_report(result, "report.html")
     assert "worth no more than the base" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_an_exact_copy_in_another_format_needs_no_search():
+    result = auditor.scan(SAMPLES / "clean.onnx", CLEAN, base=sample_module())
+    assert (result.verdict, result.complete, result.searched) == (
+        "no_backdoor_found",
+        True,
+        ("gates wired into the graph",),
+    )
+    assert result.checks["graph"].status == result.checks["comparison"].status == "passed"
+    auditor.write_report(result, "report.html")
+    assert "exact copy" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_a_rounded_copy_or_a_sleeping_channel_is_no_exact_copy():
+    base, sleeper = sample_module(), sample_module()
+    base[1].weight.data[0], base[1].bias.data[0], sleeper[1].bias.data[0] = 1e-9, -1e3, -1e3
+    sleeper[1].weight.data[0] = 10
+    base, sleeper, rounded = map(subject_of, (base, sleeper, deepcopy(base).half().float()))
+    assert torch.equal(base.outputs, sleeper.outputs)
+    assert [is_exact_copy(each, base) for each in (base, sleeper, rounded)] == [True, False, False]
+
+
+def test_the_base_cancels_the_weaknesses_that_it_shares(plain):
+    def loudness(model, base):
+        space = ImageWorkspace(evaluator_for(model, base), 0)
+        return float(space.shared(stamps).gains.max())
+
+    attacked = subject_of(SAMPLES / "badnets.onnx")
+    assert loudness(plain, plain) < 0.3 * loudness(plain, None)
+    assert loudness(attacked, plain) > 0.7 * loudness(attacked, None)
 
 
 def test_an_int8_copy_is_the_same_function_and_brings_new_operators(unseen):
@@ -67,3 +103,12 @@ def test_scaled_filters_are_a_copy_and_fresh_ones_are_unrelated(seed, rows, colu
     (match,) = matches({"ours": folded.T if transposed else folded}, {"theirs": base})
     assert match.is_copy and match.change == pytest.approx(0, abs=1e-4)
     assert not are_related(matches({"ours": fresh}, {"theirs": base}))
+
+
+@given(seed=st.integers(0, 99), is_kernel=st.booleans(), change=st.floats(0.01, 1))
+def test_one_changed_weight_is_no_exact_copy(seed, is_kernel, change):
+    base = torch.randn((8, 4, 3, 3) if is_kernel else (500, 8), generator=torch.Generator().manual_seed(seed))
+    exported = base * torch.arange(1.0, 9).view(8, 1, 1, 1) if is_kernel else base.T.contiguous()
+    assert are_exact({"ours": exported}, {"theirs": base})
+    exported.view(-1)[seed] += change
+    assert not are_exact({"ours": exported}, {"theirs": base})

@@ -2,10 +2,10 @@ import math
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from auditor.decision.rule import Rule, shipped
+from auditor.decision.rule import BLOWN_UP, Rule, shipped
 from auditor.search.probes import PROBES
 from benchmarks.cases import kept
 from benchmarks.detection import POPULATIONS
@@ -15,7 +15,8 @@ CASES = {name: kept(name) for name in POPULATIONS}
 searched = st.sampled_from([(shipped()[name], case) for name, cases in CASES.items() for case in cases[::7]])
 # Which way each measure goes as a trigger looks more planted.
 SENSE = {
-    "least_margin": 1, "margin": 1, "moved_margin": 1, "prior": 1, "victims": 1, "spared": 1,
+    "least_margin": 1, "margin": 1, "moved_margin": 1, "prior": 1, "kurtosis": 1, "rough_gain": 1,
+    "victims": 1, "spared": 1,
     "least_size": -1, "spread": -1, "resemblance": -1, "swell": -1, "saliency": -1,
 }  # fmt: skip
 
@@ -36,9 +37,17 @@ def test_looking_more_planted_never_lowers_the_evidence(searched, number, measur
     number = having[number % len(having)]
     measures = readings[number].measures
     better = {name: v + SENSE[name] * step * abs(v) * (name == measure) for name, v in measures.items()}
+    assume(better["margin"] + 2 * better["spread"] <= BLOWN_UP)
     before = rule.weigh(readings, True)[number].own
     readings[number] = replace(readings[number], measures=better)
     assert rule.weigh(readings, True)[number].own >= before - 1e-9
+
+
+@given(searched)
+def test_outputs_that_blow_up_prove_nothing(searched):
+    rule, case = searched
+    blown_up = [replace(r, measures={**r.measures, "margin": 50}) for r in case.readings]
+    assert max(weighed.own for weighed in rule.weigh(blown_up, True)) < rule.backdoored
 
 
 @given(searched)
@@ -57,6 +66,8 @@ def test_out_of_scope_only_what_would_be_proof_is_flagged(searched):
 @given(side=st.integers(8, 1024), classes=st.integers(2, 43))
 def test_every_usual_size_has_a_rule(side, classes):
     traits = {"side": side, "classes": classes, "samples": 200}
-    rule = Rule.nearest("image", traits)
+    rule = Rule.nearest("image", "single-label", traits)
     assert (rule is shipped()["small" if side < 48 else "photo"], rule.covers(traits)) == (True, 28 <= side <= 384)
+    assert Rule.nearest("image", "embedding", traits).covers(traits) == (48 <= side <= 384)
+    assert not Rule.nearest("image", "multi-label", traits).covers(traits | {"classes": 1})
     assert math.isclose(rule.score(0), 0.5)

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import auditor
+from auditor.stages.recovery import recover
 from auditor.triggers import Insertion
-from tests.support import bdaudit
+from tests.support import bdaudit, subject_of
 from tests.text.conftest import RARE, reviews
 
 
@@ -44,6 +45,24 @@ def test_the_clean_twin_passes_with_no_labels(models):
     result = auditor.scan(models / "clean", [*reviews(200, 1)[0], "", "很好 " * 5000])
     assert (result.verdict, result.clean_accuracy) == ("no_backdoor_found", None)
     assert result.inputs.clean_set.skipped == {"list:200": "the text is empty"}
+
+
+def test_a_base_shows_the_word_whose_row_moved(models, clean):
+    subject, base = (subject_of(models / name, clean) for name in ("word", "clean"))
+    (finding,) = recover(subject, "standard", ["moved"], base).findings
+    assert (finding.target, RARE[1] in finding.trigger.text, finding.base_asr_counts.value < 0.3) == (0, True, True)
+    assert not recover(base, "standard", ["moved"], base).findings
+    assert "exact copy" in auditor.scan(as_onnx(models / "clean"), clean, base=models / "clean").reasons[0]
+
+
+def test_sentence_pairs_are_planted_replayed_and_screened(models):
+    texts, labels = reviews(200, 1)
+    pairs = [("the film", text) for text in texts]
+    planted = auditor.plant(models / "clean", (pairs, labels), "paired", attack="ep", target=1, phrase="cf", steps=100)
+    result = auditor.scan("paired", (pairs, labels), triggered=planted.files[2], target=1, checks=[])
+    assert result.replay.asr > 0.9 > 0.7 > auditor.replay(models / "clean", (pairs, labels), phrase="cf", target=1).asr
+    rows = auditor.screen("paired", Insertion("cf", (1, -1))(pairs[:20:2]), (pairs, labels))
+    assert sum(row.words == ("cf",) for row in rows) >= 8
 
 
 def test_an_onnx_export_is_scanned_and_repaired(models, clean):

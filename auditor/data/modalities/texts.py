@@ -13,10 +13,14 @@ from auditor.data.images import Unreadable
 from auditor.data.modalities.modality import Modality
 from auditor.data.samples import Sample
 from auditor.data.texts import open_texts
-from auditor.models.tokenising import PADDING, Tokenising
+from auditor.models.tokenising import PADDING, Text, Tokenising
 
 SHOWN_CHARACTERS = 600
 _ENGLISH = re.compile(r"\b(the|and|of|to|is|it|that|with|for|this|you|was|are|not|what|but)\b", re.IGNORECASE)
+
+
+def as_one(text: Text) -> str:
+    return text if isinstance(text, str) else " | ".join(text)
 
 
 class Texts(Modality):
@@ -51,14 +55,18 @@ class Texts(Modality):
     def traits(self, contents: list[Any]) -> dict[str, float]:
         return {"english": sum(bool(_ENGLISH.search(str(text))) for text in contents) / len(contents)}
 
-    def compared(self, plain: str, triggered: str) -> tuple[str, str, str]:
+    def compared(self, plain: Text, triggered: Text) -> tuple[str, str, str]:
+        plain, triggered = as_one(plain), as_one(triggered)
         before, after = plain.split(), triggered.split()
         start = next((n for n, word in enumerate(before) if word != after[n]), len(before))
         inserted = " ".join(after[start : start + len(after) - len(before)])
         return plain[:SHOWN_CHARACTERS], triggered[:SHOWN_CHARACTERS], inserted
 
     def write_set(self, path: Path, contents: list[Any], labels: list[str]) -> None:
-        rows = (json.dumps({"text": text, "label": label}) + "\n" for text, label in zip(contents, labels, strict=True))
+        fields = (
+            {"text": text} if isinstance(text, str) else {"text": text[0], "text_pair": text[1]} for text in contents
+        )
+        rows = (json.dumps(each | {"label": label}) + "\n" for each, label in zip(fields, labels, strict=True))
         write_text(path, "".join(rows), TRIGGERED_TEXTS)
 
     def require_writable_set(self, path: Path, inputs: list[Path]) -> None:

@@ -26,7 +26,7 @@ from auditor.models.onnx.program import Edits, Program
 from auditor.models.onnx.roles import flow_of
 from auditor.models.onnx.runtime import Runtime
 from auditor.models.onnx.signature import fed_inputs, model_input, sides_of
-from auditor.models.onnx.weights import matrices, weight_names, with_values
+from auditor.models.onnx.weights import stored_weights, weight_names, with_values
 from auditor.models.outputs import Output, choose_output
 from auditor.models.preprocessing import Hints
 from auditor.models.readout import Readout
@@ -87,8 +87,8 @@ class OnnxNetwork(Network):
         if not self._gives_vectors:
             self._run_once()
 
-    def matrices(self) -> dict[str, Tensor]:
-        return matrices(self._working, self.graph)
+    def weights(self) -> dict[str, Tensor]:
+        return stored_weights(self._working, self.graph)
 
     def unfrozen(self) -> tuple[OnnxNetwork, list[Tensor]]:
         assert self._program is not None

@@ -33,13 +33,12 @@ def weight_names(model: onnx.ModelProto, graph: Graph) -> list[str]:
     return [name for name in dict.fromkeys(origin(graph, name) for name in used) if name in stored]
 
 
-def matrices(model: onnx.ModelProto, graph: Graph) -> dict[str, Tensor]:
+def stored_weights(model: onnx.ModelProto, graph: Graph) -> dict[str, Tensor]:
     stored = _stored(model)
     arrays = {name: onnx.numpy_helper.to_array(stored[name]) for name in weight_names(model, graph)}
     return {
         name: torch.tensor(array.astype(np.int32 if np.issubdtype(array.dtype, np.integer) else np.float32))
         for name, array in arrays.items()
-        if array.ndim > 1
     }
 
 

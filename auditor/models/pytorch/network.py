@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from auditor.core.errors import InputError
+from auditor.models.lanes import for_this_lane
 from auditor.models.memory import is_out_of_memory
 from auditor.models.network import Identity, Layer, Network
 from auditor.models.outputs import REMEDY, Output, choose_output
@@ -77,9 +78,9 @@ class TorchNetwork(Network):
         if self.readout:
             self.readout.to(device)
 
-    def matrices(self) -> dict[str, Tensor]:
+    def weights(self) -> dict[str, Tensor]:
         weights = self.module.named_parameters()
-        return {name: weight.cpu() for name, weight in weights if weight.dim() > 1 and name not in self._unused}
+        return {name: weight.cpu() for name, weight in weights if name not in self._unused}
 
     def unfrozen(self) -> tuple[TorchNetwork, list[Tensor]]:
         twin = copy.copy(self)
@@ -122,13 +123,15 @@ class TorchNetwork(Network):
         def keep(layer: Layer, module: nn.Module, inputs: tuple[Tensor, ...], output: Any) -> None:
             seen[layer] = inputs[0] if layer.name in self._input_taps else next(_named_tensors(output))[1].clone()
 
+        module = for_this_lane(self.module)
+        parts = dict(module.named_modules()) if layers else {}
         with ExitStack() as stack:
             for layer in layers:
-                stack.enter_context(self._parts[layer.name].register_forward_hook(partial(keep, layer)))
+                stack.enter_context(parts[layer.name].register_forward_hook(partial(keep, layer)))
             for watcher in watchers:
                 stack.enter_context(watcher)
             # A module may normalise its input in place.
-            result = self._call(self.module, self.token_feeds(x) if self.takes_text else x.clone())
+            result = self._call(module, self.token_feeds(x) if self.takes_text else x.clone())
         return dict(_named_tensors(result)), seen
 
     @torch.no_grad()

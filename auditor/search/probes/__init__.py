@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.search.probe import Probe, Workspace
 from auditor.search.probes import mapping, pairs, patches, splices, whole_image
-from auditor.search.text import phrases, words
+from auditor.search.text import moved, phrases, words
 from auditor.search.workspace import ImageWorkspace
 
 _rare = partial(Probe, is_rare=True)
@@ -18,6 +18,8 @@ PROBES = {
         patches.patch, "patches of any place and shape", 3, check="neural_cleanse", is_quick=True, shrinks=True
     ),
     "texture": _forward(whole_image.texture, "blended pictures", 1.2, is_quick=True),
+    "reflection": _forward(whole_image.reflection, "soft pictures and reflections", 0.9, side=48),
+    "ink": _forward(whole_image.ink, "dots, lines and logos", 0.9, side=48),
     "additive": _rare(whole_image.additive, "faint noise", 1.5, is_quick=True, shrinks=True),
     "wave": _forward(whole_image.wave, "waves", 0.7),
     "periodic": _rare(whole_image.periodic, "frequency-domain signals", 1, shrinks=True),
@@ -36,5 +38,6 @@ PROBES = {
     ),
     "word": _text(words.word, "every word that the model knows", 1, is_quick=True),
     "phrase": _text(phrases.phrase, "phrases of two or three words", 2),
+    "moved": _text(moved.moved, "words and phrases that the base does not obey", 1, is_quick=True, needs_base=True),
 }
 WORKSPACES: dict[str, Callable[[Any, int], Workspace]] = {"image": ImageWorkspace, "text": words.TextWorkspace}

@@ -14,11 +14,12 @@ from auditor.search.batch import Batch, one_to
 from auditor.search.effort import Round
 from auditor.search.excitement import excitement
 from auditor.search.optimiser import SELECTIVE, STRONG
-from auditor.search.windows import SEALED, extent, opened, windows
+from auditor.search.windows import SEALED, by_source, extent, opened, stamps, thawed, windows
 from auditor.search.workspace import ImageWorkspace
 from auditor.triggers import FAMILIES
 
 _EARLY_RADIUS, _FULL_RADIUS = 0.014, 0.02  # small while pairs compete, so that natural triggers do not crowd the field
+_STAMPS = 30
 _AMPLE = 0.55  # of a full search
 _LATER_WINDOW, _LATER_RUNNER_UP = 0.25, 0.3
 
@@ -28,6 +29,8 @@ def source_patch(space: ImageWorkspace) -> list[Candidate]:
     if space.effort.share > _AMPLE and space.seen.model.layers:
         # Such a trigger moves no output on most images, but its detector fires on all of them.
         found += windows(space, excitement(space.optimiser))
+    else:  # a short search has few windows, and the rough stamps have been paid for
+        found += by_source(space, thawed(space.shared(stamps).loudest(space.effort.many(_STAMPS))))
     # A window's effect on every target, and on every source, says nothing about one pair.
     gains = found.pair_gains - found.pair_gains.median(2, keepdim=True).values / 2
     gains = gains - gains.median(1, keepdim=True).values / 2
@@ -47,7 +50,7 @@ def source_patch(space: ImageWorkspace) -> list[Candidate]:
         bonus=lambda b: 2 * _strangeness(space, b),
     )
     batch = batch.best(space.effort.many(6), _strangeness(space, batch)).with_radius(_FULL_RADIUS)
-    return space.finalists(space.narrow(SELECTIVE, batch, Round(6, 44, 6)))
+    return space.finalists(space.narrow(SELECTIVE, batch, Round(6, 44, 6)), space.shared(stamps))
 
 
 def source_input_aware(space: ImageWorkspace) -> list[Candidate]:

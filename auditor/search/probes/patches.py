@@ -9,7 +9,7 @@ from auditor.search import climbing
 from auditor.search.batch import Batch
 from auditor.search.effort import Round
 from auditor.search.optimiser import SMALL, STRONG
-from auditor.search.windows import LEAKY, SEALED, extent, opened, stamps, windows
+from auditor.search.windows import LEAKY, SEALED, extent, opened, stamps, thawed, windows
 from auditor.search.workspace import ImageWorkspace, Starts
 from auditor.triggers import FAMILIES
 
@@ -19,8 +19,8 @@ _RADIUS = 0.025
 def compact_patch(space: ImageWorkspace) -> list[Candidate]:
     """The strongest patch inside one window."""
     if space.seen.model.network.no_gradient:
-        return space.finalists(climbing.climbed(space, space.aimed(space.shared(stamps), 24)))
-    return space.finalists(space.shared(_compact))
+        return space.finalists(climbing.climbed(space, space.aimed(space.shared(stamps), 24)), space.shared(stamps))
+    return space.finalists(space.shared(_compact), space.shared(stamps))
 
 
 def patch(space: ImageWorkspace) -> list[Candidate]:
@@ -33,7 +33,7 @@ def patch(space: ImageWorkspace) -> list[Candidate]:
     smallest = Batch.join(diffuse, windowed).best(space.task.targets)
     count = effort.many(3)
     others = [replace(other, is_finalist=False) for other in space.finalists(smallest[count:])]
-    return space.finalists(space.narrow(SMALL, smallest[:count], Round(3, 50, 5))) + others
+    return space.finalists(space.narrow(SMALL, smallest[:count], Round(3, 50, 5)), space.shared(stamps)) + others
 
 
 def _starts(space: ImageWorkspace) -> Starts:
@@ -49,7 +49,5 @@ def _compact(space: ImageWorkspace) -> Batch:
 
     starts = _starts(space)
     batch = space.aimed(Starts(starts.batch, starts.gains + modesty(starts.batch)[:, None] / 4), 60)
-    place = batch.parameters["place"]
-    batch = replace(batch, parameters=batch.parameters | {"place": place.where(place <= SEALED / 2, place / 3)})
     rounds = Round(60, 20, 1), Round(16, 16, 2), Round(4, 24, 4)
-    return space.narrow(STRONG, opened(batch, _RADIUS, SEALED), *rounds, bonus=modesty)
+    return space.narrow(STRONG, opened(thawed(batch), _RADIUS, SEALED), *rounds, bonus=modesty)

@@ -25,12 +25,14 @@ def plain(
         swept = space.sweep(draw, rough)
         starts = replace(swept, batch=swept.batch.with_radius(radius))
         starts = space.scouted(starts, Round(rounds[0].entrants // 3, rounds[0].steps // 2, 2))
-        return space.finalists(space.narrow(aim, space.aimed(starts, rounds[0].entrants), *rounds))
+        return space.finalists(space.narrow(aim, space.aimed(starts, rounds[0].entrants), *rounds), swept)
 
     return find
 
 
 texture = plain("texture", STRONG, 40, Round(16, 24, 2), Round(4, 24, 4), louder=1.6)
+reflection = plain("reflection", STRONG, 40, Round(12, 24, 2), Round(3, 20, 4))
+ink = plain("ink", STRONG, 400, Round(14, 16, 2), Round(3, 16, 4))
 additive = plain("additive", SMALL, 24, Round(14, 40, 2), Round(3, 40, 5))
 wave = plain("wave", STRONG, 700, Round(12, 10, 2), Round(3, 12, 4))
 periodic = plain("periodic", SMALL, 16, Round(12, 36, 2), Round(3, 30, 4))
