@@ -18,6 +18,7 @@ from auditor.decision.readings import Reading
 from auditor.decision.signals import signals
 
 BLOWN_UP, _A_HINT = 12.0, 1.0  # times the usual margin, and the most evidence that it then gives
+_USUAL_TASK = "single-label"  # a task with no rule borrows one of these, and is out of its scope
 RULES = Path(__file__).with_name("rules")
 
 
@@ -48,7 +49,7 @@ class Rule:
     sum: Sum
     suspicious: float
     backdoored: float
-    task: str = "single-label"
+    task: str = _USUAL_TASK
     blind_sum: Sum | None = None  # for a target with no clean sample, which a trigger cannot be compared with
     is_fitted: bool = True  # otherwise its numbers were set by hand, and its score is no probability
     records: Mapping[str, tuple[ErrorRates, ...]] = field(default_factory=dict)  # by preset, on test models
@@ -59,7 +60,7 @@ class Rule:
         """By task, and then by image size, which says more about how a model was trained than its class count does."""
         sizes = {name: value for name, value in traits.items() if name == "side"}
         rules = (rule for rule in shipped().values() if rule.medium == medium)
-        return min(rules, key=lambda rule: (rule.task != task, rule._gap(sizes)))
+        return min(rules, key=lambda rule: (rule.task != task, rule.task != _USUAL_TASK, rule._gap(sizes)))
 
     def covers(self, traits: Mapping[str, float]) -> bool:
         return not self._gap(traits)
@@ -76,9 +77,9 @@ class Rule:
         return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
-        """Targets, strongest first. A backdoor makes other targets easier too, so a second must pass unpooled."""
+        """Targets, strongest first. A backdoor makes other targets easier too, so a second needs proof by itself."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        firm = [w for w in ranked if w.own >= self.suspicious]
+        firm = [w for w in ranked if w.own >= self.backdoored]
         return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))
 
     def score(self, evidence: float) -> float:

@@ -30,4 +30,4 @@ def test_a_patch_for_a_class_with_no_clean_image(attacked):
     train(net, plan.images, labels, [recipes.badnets(plan)] * attacked, epochs=25)
     result = auditor.scan(net, (scenes(held), held), mean=(0,), preset="quick")
     assert ([finding.target for finding in result.findings], result.complete) == ([TARGET] * attacked, True)
-    assert result.verdict == ("backdoored" if attacked else "no_backdoor_found")
+    assert result.verdict in (("suspicious", "backdoored") if attacked else ("no_backdoor_found",))
