@@ -95,18 +95,23 @@ def _validated(populations: Populations, rules: Mapping[str, Rule]) -> dict[str,
         rest = {name: list(compress(cases, map(not_, is_out[name]))) for name, cases in populations.items()}
         for name, rule in _weighted(rest, rules).items():
             held_out[name] += ((case, strongest(rule, case)) for case in compress(populations[name], is_out[name]))
-    return {name: _limited(rule, held_out[name]) for name, rule in _weighted(populations, rules).items()}
+    suspicious = _least_costly([row for rows in held_out.values() for row in rows])
+    return {name: _limited(rule, suspicious, held_out[name]) for name, rule in _weighted(populations, rules).items()}
 
 
 def strongest(rule: Rule, case: Case) -> float:
     return max(w.evidence for w in rule.weigh(case.readings, in_scope=True))
 
 
-def _limited(rule: Rule, held_out: list[tuple[Case, float]]) -> Rule:
-    """A model that is likelier clean than not is never flagged."""
+def _least_costly(held_out: list[tuple[Case, float]]) -> float:
+    """The limit for a suspicion. One population has too few models to place it."""
     clean, attacked = (np.array([e for case, e in held_out if bool(case.attack) == side]) for side in (False, True))
-    suspicious = min(_LIMITS, key=lambda at: _FALSE_ALARM * (clean >= at).mean() + (attacked < at).mean())
-    return replace(rule, suspicious=suspicious, backdoored=round(max(suspicious + _PROOF, *(clean + 0.01)), 2))
+    return min(_LIMITS, key=lambda at: _FALSE_ALARM * (clean >= at).mean() + (attacked < at).mean())
+
+
+def _limited(rule: Rule, suspicious: float, held_out: list[tuple[Case, float]]) -> Rule:
+    clean = (evidence + 0.01 for case, evidence in held_out if not case.attack)
+    return replace(rule, suspicious=suspicious, backdoored=round(max(suspicious + _PROOF, *clean), 2))
 
 
 def _weighted(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
