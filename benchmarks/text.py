@@ -63,13 +63,13 @@ def strip(subject: Subject, texts: Sequence[Text], copies: int = 4) -> Tensor:
 
 def screened(subject: Subject, usual: list[str], triggered: Sequence[Text], phrase: str) -> dict[str, list[float]]:
     """TPR, FPR and AUROC in percent."""
-    both, truth = subject.modality.inputs(usual + triggered), torch.arange(len(usual) + len(triggered)) >= len(usual)
+    both, truth = subject.modality.inputs([*usual, *triggered]), torch.arange(len(usual) + len(triggered)) >= len(usual)
 
     def rates(scores: Tensor, limit: float | None = None) -> list[float]:
         flagged = scores > (scores[~truth].quantile(0.95) if limit is None else limit)
         return [100 * share(flagged[truth]), 100 * share(flagged[~truth]), 100 * float(roc_auc_score(truth, scores))]
 
-    found = {"DAN": rates(dan(subject, both)), "STRIP": rates(strip(subject, usual + triggered))}
+    found = {"DAN": rates(dan(subject, both)), "STRIP": rates(strip(subject, [*usual, *triggered]))}
     for radius in _RADII:
         screen = Screen(subject, radius=radius)
         scores = screen(both)
