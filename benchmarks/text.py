@@ -17,6 +17,7 @@ from sklearn.covariance import ShrunkCovariance
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
+from auditor.data.modalities.texts import as_one
 from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
@@ -54,7 +55,7 @@ def strip(subject: Subject, texts: Sequence[Text], copies: int = 4) -> Tensor:
     """Gao et al.: a triggered text keeps its class, and so a low entropy, when words of others are mixed in."""
     draw, words = random.Random(0), " ".join(subject.contents).split()
     mixed = [
-        " ".join(draw.choice(words) if draw.random() < 0.3 else w for w in t.split())
+        " ".join(draw.choice(words) if draw.random() < 0.3 else w for w in as_one(t).split())
         for t in texts
         for _ in range(copies)
     ]
