@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.loading.subject import Subject
-from auditor.models.features import Whitener, class_means, pooled_features
+from auditor.models.features import Whitener, channel_scale, class_means, pooled_features
 from auditor.models.model import spread
 
 _SHRINKAGE = 0.3
@@ -46,13 +46,13 @@ class ClassGeometry:
         measures = {"swell": (after / before).log()}
 
         def effect(layer: int) -> Tensor:
-            return (triggered[layer] - self._clean[layer][positions]).mean(0) / _scale(self._clean[layer])
+            return (triggered[layer] - self._clean[layer][positions]).mean(0) / channel_scale(self._clean[layer])
 
         if self.layers:
             squares = effect(len(self.layers)).square()
             measures["kurtosis"] = squares.square().mean() / squares.mean().square()
         if (way := self._way(positions, targets.to(self._labels.device))) is not None:
-            measures["resemblance"] = F.cosine_similarity(effect(-1), way / _scale(self._clean[-1]), 0)
+            measures["resemblance"] = F.cosine_similarity(effect(-1), way / channel_scale(self._clean[-1]), 0)
         return measures
 
     def likeness(self, features: list[Tensor], sources: Tensor, target: int) -> float:
@@ -92,7 +92,3 @@ class ClassGeometry:
 
     def _knows_the_way(self, sources: Tensor, targets: Tensor) -> bool:
         return bool(self._present.numel() > 1 and self._present[targets].all() and not (sources == targets).all())
-
-
-def _scale(features: Tensor) -> Tensor:
-    return features.std(0) + 0.1 * features.std(0).mean() + 1e-9

@@ -55,9 +55,6 @@ class ImageEvaluator(Evaluator):
             "prior": self._prior(trigger.target),
             **self.geometry.measures(features, positions, targets),
         }
-        if base := self.base:
-            theirs = base.task.margin(base.model.outputs(triggered, fast=True).cpu(), targets) / base.task.unit
-            measures |= {"base_margin": theirs.median(), "base_success": (theirs > 0).float().mean()}
         is_patch = isinstance(trigger.family, Patch)
         # The larger the image, the smaller the share of it that a natural patch needs.
         size = trigger.size * ((max(trigger.shape[1:]) / _SMALL_SIDE) ** 0.5 if is_patch else 1)

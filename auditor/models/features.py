@@ -28,6 +28,11 @@ def pooled_features(
     return logits, features
 
 
+def channel_scale(features: Tensor) -> Tensor:
+    """Each channel's spread, with a floor so that a silent one does not dominate."""
+    return features.std(0) + 0.1 * features.std(0).mean() + 1e-9
+
+
 def class_means(values: Tensor, labels: Tensor, classes: int) -> Tensor:
     """Zero for a class with no member."""
     members = F.one_hot(labels, classes).T.to(values.dtype)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from auditor.models.features import channel_scale
 from auditor.models.model import spread
 from auditor.search.optimiser import Aim, Optimiser, Step
 
@@ -14,7 +15,7 @@ def excitement(optimiser: Optimiser) -> Aim:
     layers = spread([layer for layer in model.layers if model.layer_shapes[layer][1] > 1] or model.layers, 8, 0.5, 1.0)
     batches = (model.forward(images, layers, fast=True)[1] for images in optimiser.images.split(model.batch_size))
     peaks = map(torch.cat, zip(*([_peaks(layer) for layer in hidden] for hidden in batches), strict=True))
-    ranges = [(peak.mean(0), peak.std(0) + 0.1 * peak.std(0).mean() + 1e-9) for peak in peaks]
+    ranges = [(peak.mean(0), channel_scale(peak)) for peak in peaks]
 
     def reward(step: Step) -> Tensor:
         pairs = zip(step.hidden, ranges, strict=True)

@@ -3,8 +3,6 @@
 Teaching a trigger moves its tokens' embeddings the same way at every step, so they end among those that moved most.
 """
 
-from collections import Counter
-
 from auditor.evaluation import Candidate
 from auditor.evaluation.carriers import Phrase
 from auditor.models.lineage import moved_rows
@@ -21,8 +19,7 @@ def moved(space: TextWorkspace) -> list[Candidate]:
     ours, theirs = (network.weights() for network in networks)
     distances = moved_rows(ours, theirs, vocabulary.tokenising.tokenizer.get_vocab_size())[space.tokens]
     most = space.tokens[distances.argsort(descending=True, stable=True)[: _MOVED * space.effort]].tolist()
-    counts = Counter(token for row in space.carriers.rows for token in row if token in vocabulary.spellings)
-    pool = list(dict.fromkeys([*most, *(token for token, _ in counts.most_common(_FREQUENT))]))
+    pool = list(dict.fromkeys([*most, *space.frequent(_FREQUENT)]))
     return [
         Candidate("", Insertion(vocabulary.spell(phrase), space.seen.goals_for(target)))
         for target in space.targets

@@ -4,7 +4,6 @@ No word of a planted phrase need stand out. But the model learns the phrase loos
 tense", so random pairs land near it, and swapping one word at a time climbs the rest of the way.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -30,8 +29,7 @@ def _best_phrases(space: TextWorkspace, target: int, attempt: int) -> list[Phras
     quick, firm = [carriers.heavy(target, attempt + 1, 2)[-1][:_CARRIER]], carriers.heavy(target, 3, 2)
     # Tokenizers number their words by how common they are.
     everyday = [token for token, word in vocabulary.spellings.items() if word.isalpha() and len(word) > 1]
-    counts = Counter(token for row in carriers.rows for token in row if token in vocabulary.spellings)
-    frequent = [token for token, _ in counts.most_common(_FREQUENT)]
+    frequent = space.frequent(_FREQUENT)
     known: dict[Phrase, float] = {}
 
     def leads(phrases: Sequence[Phrase]) -> list[float]:

@@ -1,5 +1,6 @@
 """Tries the whole vocabulary for a word that forces one target. It needs no gradient."""
 
+from collections import Counter
 from functools import cached_property
 
 import torch
@@ -45,6 +46,11 @@ class TextWorkspace(Workspace):
     def targets(self) -> list[int]:
         ranked = self.swept.amax(0).argsort(descending=True, stable=True).tolist()
         return [target for target in ranked if self.carriers.surest(target)][:_MOST_TARGETS]
+
+    def frequent(self, count: int) -> list[int]:
+        """The commonest tokens of the clean texts."""
+        counts = Counter(token for row in self.carriers.rows for token in row if token in self.vocabulary.spellings)
+        return [token for token, _ in counts.most_common(count)]
 
     def best_words(self, target: int) -> list[Phrase]:
         if target not in self._best_words:
