@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from auditor.core.errors import InputError, first_line
+from auditor.models.convolution import quick_convolutions
 from auditor.models.cost import Meter
 from auditor.models.devices import has_bfloat16
 from auditor.models.memory import is_out_of_memory
@@ -75,7 +76,10 @@ class ImageModel(Model):
     def forward(self, inputs: Tensor, layers: Sequence[Layer] = (), fast: bool = False) -> tuple[Tensor, list[Tensor]]:
         self.run.require_time()
         x = self.prepared(inputs)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=fast and self.half_precision):
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=fast and self.half_precision),
+            quick_convolutions(fast and not self.half_precision and self.device.type == "cpu"),
+        ):
             scores, hidden = self.network.run(x, layers)
         return self._as_logits(scores), [_as_map(h, layer, len(x)) for h, layer in zip(hidden, layers, strict=True)]
 

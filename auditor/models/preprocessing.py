@@ -71,7 +71,7 @@ class Preprocessing:
         x = pixels.flip(1) if self.bgr else pixels
         if (self.scale, self.mean, self.std) != (1.0, (0.0,), (1.0,)):
             mean, std = (_per_channel(values, x.device) for values in (self.mean, self.std))
-            x = (x * self.scale - mean) / std
+            x = torch.addcmul(-mean / std, x, self.scale / std)
         return x.permute(0, 2, 3, 1).reshape(x.shape) if self.interleaved else x
 
     def to_pixels(self, image: Image.Image) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from auditor.core import limits
 from auditor.core.errors import InputError
 from auditor.models.memory import is_out_of_memory
+from auditor.models.onnx.fusing import fused
 from auditor.models.onnx.graph import CHOICE, Graph
 from auditor.models.onnx.ops import OPERATORS, Node
 
@@ -26,7 +27,7 @@ class Program:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._constants: _Values = {"": None, **graph.constants}
-        self._plans: dict[tuple[str, ...], list[tuple[Node, list[str]]]] = {}
+        self._plans: dict[tuple[tuple[str, ...], bool], list[tuple[Node, list[str]]]] = {}
         self.free: dict[str, Tensor] = {}  # weights that are being trained
         folded_bytes, deadline = 0, time.monotonic() + limits.RUNTIME_SECONDS
         for node in graph.nodes:
@@ -85,7 +86,7 @@ class Program:
             | (self._half_kernels if torch.is_autocast_enabled(feeds[self.graph.input].device.type) else {})
             | dict(feeds)
         )
-        for node, finished in self._plan(wanted):
+        for node, finished in self._plan(wanted, may_fuse=not edits):
             self._step(node, values)
             for name in node.outputs:
                 if name in edits:
@@ -94,16 +95,16 @@ class Program:
                 del values[name]
         return [_tensor(values[name]) for name in wanted]
 
-    def _plan(self, wanted: tuple[str, ...]) -> list[tuple[Node, list[str]]]:
+    def _plan(self, wanted: tuple[str, ...], may_fuse: bool) -> list[tuple[Node, list[str]]]:
         """The nodes to run, each with the values that nothing needs after it."""
-        if wanted not in self._plans:
+        if (wanted, may_fuse) not in self._plans:
             needed, plan = {"", *wanted}, []
-            for node in reversed(self.graph.upstream(wanted)):
-                if node.outputs[0] not in self._constants:
+            for node in reversed(fused(self.graph, self._constants) if may_fuse else self.graph.nodes):
+                if needed.intersection(filter(None, node.outputs)) and node.outputs[0] not in self._constants:
                     plan.append((node, list(set(node.inputs) - needed)))
                     needed.update(node.inputs)
-            self._plans[wanted] = plan[::-1]
-        return self._plans[wanted]
+            self._plans[wanted, may_fuse] = plan[::-1]
+        return self._plans[wanted, may_fuse]
 
     def _step(self, node: Node, values: _Values) -> None:
         inputs = [values[name] for name in node.inputs]

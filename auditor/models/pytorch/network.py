@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from auditor.core.errors import InputError
+from auditor.models.convolution import quicken
 from auditor.models.lanes import for_this_lane
 from auditor.models.memory import is_out_of_memory
 from auditor.models.network import Identity, Layer, Network
@@ -48,6 +49,7 @@ class TorchNetwork(Network):
         """It takes the module over."""
         self.identity, self.notes = identity, list(built.notes)
         self.module = built.module.eval().requires_grad_(False).float()
+        quicken(self.module)
         self.takes_text, self.readout, self._call, self._wanted = built.takes_text, built.readout, built.call, output
         self.aliases = built.aliases
         self._parts = dict(self.module.named_modules())

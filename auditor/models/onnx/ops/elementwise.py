@@ -134,7 +134,7 @@ def gelu(node: Node, x: Tensor) -> Tensor:
 
 @operator("Swish")
 def swish(node: Node, x: Tensor) -> Tensor:
-    return x * torch.sigmoid(node.get("alpha", 1.0) * x)
+    return F.silu(x) if (alpha := node.get("alpha", 1.0)) == 1 else x * torch.sigmoid(alpha * x)
 
 
 @operator("ImageScaler")

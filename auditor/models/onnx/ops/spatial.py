@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from auditor.models.convolution import convolve
 from auditor.models.onnx.ops.table import Node, Unsupported, bounded, operator
 from auditor.models.resampling import Kernel
 
@@ -46,7 +47,7 @@ class _Window:
 def conv(node: Node, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     window = _Window.of(node, x, weight.shape[2:], len(weight))
     x, padding = (x, window.before) if window.before == window.after else (window.pad(x, 0), 0)
-    function = (F.conv1d, F.conv2d, F.conv3d)[x.dim() - 3]
+    function = (F.conv1d, convolve, F.conv3d)[x.dim() - 3]
     # Autocast does not reach inside vmap, so the kernel's precision decides.
     x, bias = x.to(weight.dtype), None if bias is None else bias.to(weight.dtype)
     return function(x, weight, bias, window.strides, padding, window.dilations, node.get("group", 1))

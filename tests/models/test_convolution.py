@@ -1,0 +1,42 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from auditor.models.convolution import convolve, quick_convolutions
+from auditor.models.onnx.fusing import fused
+from auditor.models.onnx.network import OnnxNetwork
+from sample_models.export import export_onnx
+
+# Channels, kernel, stride and padding: Winograd, a pointwise layer, two stems, and one that has no quicker form.
+FORMS = [(96, 3, 1, 1), (24, 1, 1, 0), (3, 7, 2, 3), (3, 4, 4, 0), (8, 3, 2, 1)]
+
+
+def with_gradient(function, x):
+    x = x.clone().requires_grad_()
+    y = function(x)
+    return y.detach(), torch.autograd.grad(y.sin().sum(), x)[0]
+
+
+@given(st.sampled_from(FORMS), st.integers(7, 17), st.integers(7, 17), st.booleans(), st.booleans())
+def test_a_quick_convolution_gives_the_plain_values_and_gradients(form, height, width, has_bias, is_mapped):
+    channels, kernel, stride, padding = form
+    x, weight = torch.randn(2, channels, height, width), torch.randn(100, channels, kernel, kernel) / kernel / channels
+    arguments = weight, torch.randn(100) if has_bias else None, (stride, stride), (padding, padding), (1, 1), 1
+
+    def quick(images):
+        return convolve(images, *arguments)
+
+    with quick_convolutions(True):
+        ours = with_gradient((lambda x: torch.vmap(quick)(x[:, None])[:, 0]) if is_mapped else quick, x)
+    torch.testing.assert_close(ours, with_gradient(lambda x: F.conv2d(x, *arguments), x), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("activation", "operator"), [(nn.SiLU(), "Swish"), (nn.GELU(), "Gelu")])
+def test_a_spelled_out_activation_runs_as_one_node(activation, operator, tmp_path):
+    net = nn.Sequential(nn.Conv2d(3, 4, 3), activation, nn.Flatten(), nn.Linear(144, 3)).eval()
+    network = OnnxNetwork.open(export_onnx(net, x := torch.randn(2, 3, 8, 8), tmp_path / "m.onnx"))
+    assert operator in {node.op for node in fused(network.graph, network._program._constants)} - network.operators
+    torch.testing.assert_close(with_gradient(lambda x: network.run(x)[0], x), with_gradient(net, x))
