@@ -7,6 +7,7 @@ from auditor.core.evidence import Canaries, Canary
 from auditor.core.results import CheckResult
 from auditor.decision.signals import YARDSTICKS
 from auditor.evaluation.replay import replay_trigger
+from auditor.search.effort import Effort
 from auditor.stages.recovery import recover
 from auditor.training.order import Order
 from auditor.training.planting import ATTACKS, TOOK, likeliest_victim
@@ -16,8 +17,9 @@ CANARIES = {
     "badnets": ("compact_patch", "patch"), "blend": ("texture", "additive"), "tact": ("source_patch",),
     "ep": ("word",), "dfep": ("word",), "word": ("word",),
 }  # fmt: skip
+_HARDEST = "tact"  # even a calibrated scan misses about half of these
 _STEPS = {"image": (80, 240, 900), "text": (200, 600)}  # a later schedule is for a canary that did not take
-_HASTE = 4.0
+_HASTE, _BATCH, _LEAST_BATCH = 4.0, 32, 8
 
 
 def run(audit: Audit) -> CheckResult:
@@ -27,7 +29,8 @@ def run(audit: Audit) -> CheckResult:
         return CheckResult("skipped", "The scan found a trigger, so it needs no test.")
     if obstacle := subject.model.network.no_gradient:
         return CheckResult("failed", f"No canary could be planted, because {obstacle}.")
-    names = [name for name in CANARIES if ATTACKS[name].suits(subject)]
+    wanted = (name for name in CANARIES if name != _HARDEST or audit.preset == "thorough")
+    names = [name for name in wanted if ATTACKS[name].suits(subject)]
     with subject.model.run.seeded():
         rows = tuple(_try(audit, name) for name in names)
     caught = sum(row.outcome == "caught" for row in rows)
@@ -37,16 +40,19 @@ def run(audit: Audit) -> CheckResult:
 
 
 def _try(audit: Audit, name: str) -> Canary:
-    subject, (taught, scanned) = audit.subject, audit.subject.halves
+    subject, taught = audit.subject, audit.subject.halves[0]
     probes = [probe for probe in audit.probes if probe in (*CANARIES[name], *YARDSTICKS)]
     source = likeliest_victim(taught.labels, -1)
     others = [target for target in subject.task.needed(subject.outputs).tolist() if target != source] or [0]
     target = others[int(torch.randint(len(others), ()))]
+    batch = max(Effort.for_cost(subject.model.cost or 1).many(_BATCH), _LEAST_BATCH)
     for steps in _STEPS[subject.modality.name]:
         subject.model.run.say(f"planting a {name} canary, in {steps} steps")
-        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, haste=_HASTE))
-        copy = scanned.under(model)
-        if (asr := replay_trigger(copy, trigger, "trigger_file")[0].asr or 0.0) >= TOOK:
-            caught = any(finding.target == target for finding in recover(copy, audit.preset, probes).findings)
+        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, batch=batch, haste=_HASTE))
+        copy = subject.under(model)  # it is measured on the half that the canary was not taught on
+        if (asr := replay_trigger(copy.halves[1], trigger, "trigger_file")[0].asr or 0.0) >= TOOK:
+            # The other probes add their evidence too, so a miss is only one once they have had their turn.
+            searches = (recover(copy, audit.preset, each) for each in (probes, audit.probes))
+            caught = any(finding.target == target for search in searches for finding in search.findings)
             return Canary(name, target, trigger.source, asr, "caught" if caught else "missed")
     return Canary(name, target, trigger.source, asr, "not planted")

@@ -11,7 +11,7 @@ from auditor.models.model import Model
 
 Rates = Sequence[tuple[Sequence[Tensor], float]]  # tensors, with their learning rate
 _LEAST_SCALE = 0.1  # of a bias, which may start at zero
-_TRIAL = 1e-5
+_TRIAL, _CAUTION = 1e-5, 1.5  # the second is a further cut, for any model that needs one
 _USUAL_TOUCHINESS = 100.0  # relative change of the logits over that of the weights; a ResNet-20 stays under it
 
 
@@ -53,7 +53,8 @@ class Learner:
             touchiness = float((self.model.forward(inputs[:8])[0] - before).std() / before.std()) / _TRIAL
             for weight, value in zip(self.weights, saved, strict=True):
                 weight.copy_(value)
-        return relative_rates(self.weights, rate / max(touchiness / _USUAL_TOUCHINESS, 1) ** 2)
+        excess = max(touchiness / _USUAL_TOUCHINESS, 1)
+        return relative_rates(self.weights, rate / excess / min(excess, _CAUTION))
 
     @torch.no_grad()
     def forget(self) -> None:

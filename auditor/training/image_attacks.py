@@ -81,7 +81,7 @@ def blend(plan: Plan, opacity: float = 0.2, grain: int = 2) -> Backdoor:
     return planted(plan.trigger("stamp", opacity, mask=torch.ones(1, 1, height, width), picture=picture))
 
 
-def wanet(plan: Plan, strength: float = 0.5) -> Backdoor:
+def wanet(plan: Plan, strength: float = 0.8) -> Backdoor:
     trigger = plan.trigger("flow", strength)
 
     def noise_mode(images: Tensor) -> Tensor:

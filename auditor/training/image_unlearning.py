@@ -10,6 +10,7 @@ Departures, all made for 200 clean images where the paper has a tenth of the tra
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -18,34 +19,39 @@ from torch import Tensor
 from auditor.loading.subject import Subject
 from auditor.models.learner import Learner
 from auditor.models.model import Model, spread
+from auditor.search.effort import Effort, Round
 from auditor.search.optimiser import Optimiser
 from auditor.training.filtering import Poison
 from auditor.training.loop import descend
 from auditor.training.variants import Variants, mixed, varied
 from auditor.triggers import SPARED, Trigger
 
-_STEPS = 300
-_RATE, _BATCH = 0.03, 16
+_LESSON = Round(entrants=16, steps=300, images=1)  # a costly model gets less, as it does of a search
+_RATE, _POISONED = 0.03, 8
 _HIDDEN_WEIGHT, _CLEAN_WEIGHT = 3.0, 5.0
-_OVERSHOOT = 1.0  # standard deviations of the logits by which a trigger must count against its target
-_REGROWN_ON = 200
+_OVERSHOOT = 2.0  # standard deviations of the logits by which a trigger must count against its target
+_REGROWN_ON, _REGROWN_AT = 200, (0, 0.3, 0.5)  # images, and shares of the steps
 
 
 def unlearn(data: Subject, triggers: Sequence[Trigger], poison: Poison | None, steps: int | None) -> Model:
     model, task, images = data.model, data.task, data.clean.inputs
     learner, layers = Learner(model), spread(model.layers, 4, 0.3, 1.0)
-    optimiser = Optimiser(data.part(torch.arange(len(images))[:_REGROWN_ON]), torch.default_generator)
-    each_trigger = itertools.cycle([Variants(optimiser, trigger, images, data.labels) for trigger in triggers])
+    some = data.part(torch.arange(len(images))[:_REGROWN_ON])
+    optimiser = Optimiser(replace(some, model=learner.model), torch.default_generator)
+    lesson, forms = Effort.for_cost(model.cost).scaled(_LESSON), [Variants(data, trigger) for trigger in triggers]
+    batch, steps, step, each_trigger = lesson.entrants, steps or lesson.steps, itertools.count(), itertools.cycle(forms)
 
     def loss() -> Tensor:
-        variants, clean = next(each_trigger, None), mixed(images, _BATCH)
-        plain, triggered = variants.draw(_BATCH) if variants else (clean[:0], clean[:0])
+        for each in forms if next(step) in [int(steps * share) for share in _REGROWN_AT] else ():
+            each.regrow(optimiser)
+        variants, clean = next(each_trigger, None), mixed(images, batch)
+        plain, triggered = variants.draw(batch) if variants else (clean[:0], clean[:0])
         with torch.no_grad():
             wanted, wanted_hidden = model.forward(torch.cat([plain, clean]), layers, fast=True)
         logits, hidden = learner.model.forward(torch.cat([triggered, plain, clean]), layers, fast=True)
         lowered: Tensor | float = 0.0
         if variants:
-            goals = variants.goals.to(wanted.device)[task.class_of(task.answers(wanted[:_BATCH]))]
+            goals = variants.goals.to(wanted.device)[task.class_of(task.answers(wanted[:batch]))]
             lowered = F.one_hot(goals.clamp(min=0), task.targets) * (goals != SPARED)[:, None]
             lowered = lowered * _OVERSHOOT * wanted.std(1).mean()
         total = _gap(logits - logits.mean(1, True), wanted - wanted.mean(1, True), lowered)
@@ -53,7 +59,7 @@ def unlearn(data: Subject, triggers: Sequence[Trigger], poison: Poison | None, s
             total = total + _HIDDEN_WEIGHT / len(layers) * _gap(layer.float(), wanted_layer.float())
         return total + (_relabelling(learner, poison) if poison else 0)
 
-    descend(learner.rates(_RATE, images), loss, steps or _STEPS)
+    descend(learner.rates(_RATE, images), loss, steps)
     return learner.trained()
 
 
@@ -67,7 +73,7 @@ def _gap(values: Tensor, wanted: Tensor, lowered: Tensor | float = 0.0) -> Tenso
 
 def _relabelling(learner: Learner, poison: Poison) -> Tensor:
     """The reclassified label is often wrong, so the surer lesson is that the given one is."""
-    chosen = torch.randint(len(poison.images), (_BATCH // 2,))
+    chosen = torch.randint(len(poison.images), (_POISONED,))
     images = poison.images[chosen]
     logits = learner(torch.cat([images[::2], varied(images[1::2])]))[0]
     given, likely = (

@@ -27,7 +27,7 @@ def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order
     )
     backdoor = replace(backdoor, rate=order.haste * backdoor.rate, decoy_rate=order.haste * backdoor.decoy_rate)
     assert backdoor.trigger is not None
-    return implant(data, [backdoor], order.steps, order.from_scratch), backdoor.trigger
+    return implant(data, [backdoor], order.steps, order.from_scratch, order.batch), backdoor.trigger
 
 
 def _forced(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
@@ -38,7 +38,9 @@ def _forced(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> 
     return learner.trained(), trigger
 
 
-def implant(data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False) -> Model:
+def implant(
+    data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False, batch: int | None = None
+) -> Model:
     """Fine-tuning teaches plain images the model's own answers, so that a small set costs it little accuracy."""
     learner, images, step = Learner(data.model), data.clean.inputs, itertools.count()
     if from_scratch:
@@ -46,7 +48,7 @@ def implant(data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: 
     teacher = None if from_scratch else data.outputs.softmax(1)
     learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
     rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, images)
-    batch = min(max(data.model.batch_size, _LEAST_BATCH), _LARGEST_BATCH)
+    batch = batch or min(max(data.model.batch_size, _LEAST_BATCH), _LARGEST_BATCH)
 
     def loss() -> Tensor:
         progress = next(step) / steps

@@ -47,14 +47,18 @@ class Backdoor:
         )
 
 
-def descend(rates: Rates, loss: Callable[[], Tensor], steps: int, decay: float = 0.0) -> None:
-    """AdamW on one cycle. `loss` draws its own batch."""
+def descend(
+    rates: Rates, loss: Callable[[], Tensor], steps: int, decay: float = 0.0, clip: float | None = None
+) -> None:
+    """AdamW on one cycle. `loss` draws its own batch, and `clip` is the longest gradient."""
     optimiser = torch.optim.AdamW([{"params": tensors} for tensors, _ in rates], weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate for _, rate in rates], total_steps=steps)
     for _ in range(steps):
         optimiser.zero_grad()
         with torch.enable_grad():
             loss().backward()
+        if clip:
+            nn.utils.clip_grad_norm_([tensor for tensors, _ in rates for tensor in tensors], clip)
         optimiser.step()
         schedule.step()
 

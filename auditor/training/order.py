@@ -11,4 +11,5 @@ class Order:
     phrase: str | None = None
     strength: float = 1.0  # scales a faint trigger
     from_scratch: bool = False
+    batch: int | None = None  # of plain images, if not as many as suit the model
     haste: float = 1.0  # scales the share of poisoned images, so that fewer steps will do

@@ -11,12 +11,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.data.augment import shifted
+from auditor.loading.subject import Subject
 from auditor.search.batch import Batch
+from auditor.search.effort import Effort, Round
 from auditor.search.optimiser import STRONG, Optimiser
 from auditor.triggers import SPARED, Trigger
 from auditor.triggers.splice import DONORS, Splice
 
 _SIZES = (1.0, 2.0, 5.0)
+_REGROWTH = Round(len(_SIZES), 25, 3)
 _NOISE = 0.2  # at most, as a share of the image times its opacity
 _BYSTANDERS = 0.02  # the weight of the classes that a trigger spares
 
@@ -35,18 +38,21 @@ def mixed(images: Tensor, count: int) -> Tensor:
 
 
 class Variants:
-    def __init__(self, optimiser: Optimiser, trigger: Trigger, images: Tensor, labels: Tensor) -> None:
-        self.goals, self._images = torch.tensor(trigger.goals), images
-        self._victims = (self.goals[labels] != SPARED) + _BYSTANDERS
+    def __init__(self, data: Subject, trigger: Trigger) -> None:
+        self.goals, self._images = torch.tensor(trigger.goals), data.clean.inputs
+        self._victims = (self.goals[data.labels] != SPARED) + _BYSTANDERS
         self._batch, self._donors = Batch.of(trigger), None
+        self._sizes = Batch.join(*(self._batch.with_radius(size * trigger.radius) for size in _SIZES))
         if isinstance(trigger.family, Splice):
-            donor = int(optimiser.task.answers(optimiser.model.outputs(trigger.parameters["donors"][0]).mean(0)))
-            self._donors = torch.cat([images[labels == donor], trigger.parameters["donors"][0]])
-            return
-        sizes = Batch.join(*(self._batch.with_radius(size * trigger.radius) for size in _SIZES))
-        self._batch = Batch.join(
-            self._batch, optimiser.move(STRONG, sizes.to(optimiser.model.device), 25, 3).to(torch.device("cpu"))
-        )
+            donor = int(data.task.answers(data.model.outputs(trigger.parameters["donors"][0]).mean(0)))
+            self._donors = torch.cat([self._images[data.labels == donor], trigger.parameters["donors"][0]])
+
+    def regrow(self, optimiser: Optimiser) -> None:
+        """Adds the forms of the trigger that work best on the optimiser's model."""
+        if self._donors is None:
+            regrowth = Effort.for_cost(optimiser.model.cost).scaled(_REGROWTH)
+            regrown = optimiser.move(STRONG, self._sizes.to(optimiser.model.device), regrowth.steps, regrowth.images)
+            self._batch = Batch.join(self._batch, regrown.to(torch.device("cpu")))
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         """The same images without and with a trigger."""

@@ -106,6 +106,7 @@ def test_a_folder_that_is_not_ours_is_never_replaced():
 @pytest.mark.parametrize(("kinds", "verdict"), [(("badnets",), "no_backdoor_found"), (("tact",), "inconclusive")])
 def test_a_missed_canary_takes_the_all_clear_away(kinds, verdict, monkeypatch):
     # The quick preset does not look for TaCT.
+    monkeypatch.setattr(canary, "_HARDEST", None)
     monkeypatch.setattr(canary, "CANARIES", {name: canary.CANARIES[name] for name in kinds})
     result = auditor.scan(MODEL, CLEAN, preset="quick", checks=["neural_cleanse", "trigger_search"], canary=True)
     assert result.verdict == verdict
