@@ -30,7 +30,7 @@ class Combination:
         self._leads = clean.lead.sort().values
         confidence, usable = self.confidence(clean), stocked[clean.predicted] & clean.known
         self._stocked = stocked & (usable.sum() >= LEAST_COMPARABLE)
-        self._holding, self._lost = Surprise(clean.strip, confidence), Surprise(clean.lost, confidence)
+        self._tell, self._lost = Surprise(clean.tell, confidence), Surprise(clean.lost, confidence)
         self._strange = Surprise(clean.to_others, confidence)
         self._by_class = (
             [Surprise(values[usable], confidence[usable]) for values in _by_class(clean)] if self._stocked.any() else []
@@ -54,7 +54,7 @@ class Combination:
 
     def _joined(self, signals: Signals, *surprises: Tensor) -> Tensor:
         confidence = self.confidence(signals)
-        shared = self._holding(signals.strip, confidence), _LOST_WEIGHT * self._lost(signals.lost, confidence)
+        shared = self._tell(signals.tell, confidence), _LOST_WEIGHT * self._lost(signals.lost, confidence)
         return (torch.stack([*shared, *surprises]).norm(dim=0) + confidence).nan_to_num(1e6, 1e6)
 
 

@@ -14,9 +14,10 @@ from torch import Tensor
 from auditor.screens.retouching import RETOUCHES
 from auditor.screens.screen import Scores, Screen
 
-SURE = 0.75  # the least confidence at which a label is given
+SURE = 0.7  # the least confidence at which a label is given
 _TRIED_ON = 40  # clean images that show which retouches this model bears
-_RELIABILITY, _ESCAPE, _SHARPNESS, _VOTE, _SIDE_VOTE = 8.0, 1.5, 2.2, 1.7, 1.7
+_RELIABILITY, _ESCAPE, _ESCAPED, _SHARPNESS = 3.6, 3.9, 2.0, 1.5
+_VOTE, _FREE_VOTE, _SIDE_VOTE = 0.8, 1.2, 4.2
 _STANDS, _STANDS_ESCAPE, _STANDS_SCORE = 5.0, 4.0, 6.0
 
 
@@ -50,11 +51,14 @@ class Relabeller:
         predicted = F.one_hot(scores.predicted, outputs.shape[2]).bool()
         others = outputs.masked_fill(predicted[:, None], -torch.inf)
         escape = torch.tanh(_ESCAPE * (others.amax(2) - (outputs * predicted[:, None]).sum(2)))
-        weights = (escape + _RELIABILITY * reliability).softmax(1)
+        weights = (_ESCAPED * escape + _RELIABILITY * reliability).softmax(1)
         vote = ((_SHARPNESS * others).softmax(2) * weights[..., None]).sum(1)
         side_vote = scores.side_vote.nan_to_num(0, 0, 0)
-        evidence = (_VOTE * (vote + 1e-3).log() + _SIDE_VOTE * side_vote).masked_fill(predicted, -torch.inf)
+        # While a trigger still works, the runner-up is the target's neighbour and says nothing of the image.
+        freedom = (escape * weights).sum(1, keepdim=True)
+        evidence = (_VOTE + _FREE_VOTE * freedom) * (vote + 1e-3).log() + _SIDE_VOTE * side_vote
+        evidence = evidence.masked_fill(predicted, -torch.inf)
         # A prediction is believed if it survives retouching and was barely flagged.
-        doubt = _STANDS_ESCAPE * (escape * weights).sum(1) + _STANDS_SCORE * scores.combined.clamp(min=1).log()
+        doubt = _STANDS_ESCAPE * freedom[:, 0] + _STANDS_SCORE * scores.combined.clamp(min=1).log()
         stands = (_STANDS - doubt).sigmoid()[:, None]
         return torch.where(predicted, stands, (1 - stands) * evidence.softmax(1))

@@ -49,6 +49,7 @@ class Screen:
 
     `altered` is (inputs, the position of the clean sample that each was made from). They are scored the same way.
     `repaired` is a copy of the model that has unlearned a trigger. An answer that it takes back is suspect.
+    A brief fit, such as any on a costly model, does without shifted copies of the clean samples.
     """
 
     def __init__(
@@ -57,13 +58,15 @@ class Screen:
         altered: tuple[Tensor, Tensor] | None = None,
         radius: float = _RADIUS,
         repaired: Model | None = None,
+        is_brief: bool = False,
     ) -> None:
         require_screenable(subject)
         self.subject, self.repaired, inputs, labels = subject, repaired, subject.clean.inputs, subject.labels
         strip = _STRIP.get(subject.modality.name)
         self._strip = strip(subject) if strip else None
         neighbours = max(round(radius * len(inputs)), 1) if strip else None
-        views = subject.modality.views(inputs, 1 if subject.model.is_costly else round(_FITTED_ROWS / len(inputs)))
+        is_brief |= subject.model.is_costly
+        views = subject.modality.views(inputs, 1 if is_brief else round(_FITTED_ROWS / len(inputs)))
         clean = self._trace(inputs)
         clean = replace(clean, lost=_UNSEEN_LOSS * clean.lost)
         traces = Trace.join([clean, *(trace(subject, view) for view in views[1:])])

@@ -32,7 +32,7 @@ class Signals(Rows):
     predicted: Tensor
     known: Tensor  # whether the predicted class has a clean sample
     lead: Tensor
-    strip: Tensor
+    tell: Tensor
     lost: Tensor
     to_class: Tensor  # log distances a layer: to the nearest clean sample of the predicted class
     to_others: Tensor  # and to that of any other
@@ -60,7 +60,7 @@ class Readers:
             predicted=predicted,
             known=torch.isin(predicted, self._labels),
             lead=-inputs.logits.topk(2).values.diff()[:, 0],
-            strip=inputs.strip,
+            tell=inputs.tell,
             lost=inputs.lost,
             to_class=to_class,
             to_others=to_others,

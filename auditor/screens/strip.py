@@ -18,26 +18,26 @@ class Strip:
         predicted, sureness = subject.task.class_of(subject.answers), subject.task.sureness(subject.outputs)
         self._unit, order = float(sureness.median()) + 1e-6, sureness.argsort(descending=True, stable=True)
         self._rivals = predicted.bincount(minlength=2).topk(2).indices
-        self._openings = [self._joined(clean[order[predicted[order] == rival][:_OPPONENTS]]) for rival in self._rivals]
+        opponents = [order[predicted[order] == rival] for rival in self._rivals]
+        if self._task.classes == 1:  # with no rival class, those that are furthest from what an attacker wants
+            target = self._task.needed(subject.outputs)[0]
+            opponents = [self._task.margin(subject.outputs, target).argsort(stable=True)] * 2
+        self._openings = [self._joined(clean[each[:_OPPONENTS]]) for each in opponents]
         self._usual = torch.zeros(subject.task.classes)
-        leads = self(clean, predicted)[:, 0]
+        leads = self(clean, subject.answers)[:, 0]
         self._usual = torch.stack([leads[predicted == n].nanmedian() for n in range(subject.task.classes)]).nan_to_num(
             float(leads.median())
         )
 
-    def __call__(self, ids: Tensor, predicted: Tensor) -> Tensor:
-        """(inputs, 1): the predicted class's lead in that company, less its usual one."""
-        rows = torch.full_like(ids, PADDING)
-        for opening, chosen in zip(
-            self._openings, (predicted != self._rivals[0], predicted == self._rivals[0]), strict=True
-        ):
-            rows[chosen] = torch.cat([ids[chosen, :1], opening.expand(int(chosen.sum()), -1), ids[chosen, 1:]], 1)[
-                :, : ids.shape[1]
-            ]
-        return (
-            self._task.keeping(self._model.outputs(rows, fast=True).cpu(), predicted) / self._unit
-            - self._usual[predicted]
-        )[:, None]
+    def __call__(self, ids: Tensor, answers: Tensor) -> Tensor:
+        """(inputs, 1): the margin by which each keeps its answer in that company, less the usual one."""
+        rows, predicted = torch.full_like(ids, PADDING), self._task.class_of(answers)
+        is_first = predicted == self._rivals[0]
+        for opening, chosen in zip(self._openings, (~is_first, is_first), strict=True):
+            parts = ids[chosen, :1], opening.expand(int(chosen.sum()), -1), ids[chosen, 1:]
+            rows[chosen] = torch.cat(parts, 1)[:, : ids.shape[1]]
+        kept = self._task.keeping(self._model.outputs(rows, fast=True).cpu(), answers)
+        return (kept / self._unit - self._usual[predicted])[:, None]
 
     @staticmethod
     def _joined(texts: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from auditor.loading.subject import Subject
 from auditor.models.features import pooled
 from auditor.models.model import Model, spread
+from auditor.screens.periodicity import periodicity
 from auditor.screens.strip import Strip
 
 _LAYERS, _PLOTTED = 10, 400
@@ -23,7 +24,7 @@ _GRID_VALUES = 8192
 class Trace:
     logits: Tensor
     predicted: Tensor
-    strip: Tensor  # for a text, how well its answer holds against others; zero for an image
+    tell: Tensor  # for a text, how well its answer holds against others; for an image, its periodicity
     lost: Tensor  # how much of its answer's margin a repaired copy takes away; zero without one
     summaries: list[Tensor]  # an image's own texture (zero for a text), then each layer's channel means and maxima
     grids: list[Tensor]  # each layer under Orion's mixed pooling
@@ -35,7 +36,7 @@ class Trace:
         return Trace(
             self.logits[index],
             self.predicted[index],
-            self.strip[index],
+            self.tell[index],
             self.lost[index],
             [s[index] for s in self.summaries],
             [g[index] for g in self.grids],
@@ -46,9 +47,9 @@ class Trace:
         def each(field: Callable[[Trace], list[Tensor]]) -> list[Tensor]:
             return [torch.cat(layer) for layer in zip(*map(field, parts), strict=True)]
 
-        names = "logits", "predicted", "strip", "lost"
-        logits, predicted, strip, lost = (torch.cat([getattr(part, name) for part in parts]) for name in names)
-        return Trace(logits, predicted, strip, lost, each(lambda t: t.summaries), each(lambda t: t.grids))
+        names = "logits", "predicted", "tell", "lost"
+        logits, predicted, tell, lost = (torch.cat([getattr(part, name) for part in parts]) for name in names)
+        return Trace(logits, predicted, tell, lost, each(lambda t: t.summaries), each(lambda t: t.grids))
 
 
 @torch.no_grad()
@@ -63,9 +64,9 @@ def trace(subject: Subject, inputs: Tensor, strip: Strip | None = None, repaired
             kept = task.keeping(repaired.outputs(batch, fast=model.is_costly), answers)
             lost = (task.keeping(outputs, answers) - kept).cpu() / task.unit
         summaries = [subject.modality.surface(batch), *(pooled(h).cpu() for h in hidden)]
-        held = strip(batch, predicted) if strip else torch.zeros(len(batch), 1)
+        tell = strip(batch, answers.cpu()) if strip else periodicity(batch)
         grids = [mixed_pooling(h).float().cpu() for h in hidden]
-        return Trace(outputs.cpu(), predicted, held, lost[:, None], summaries, grids)
+        return Trace(outputs.cpu(), predicted, tell, lost[:, None], summaries, grids)
 
     return model.run.within_memory(lambda: Trace.join([of_batch(batch) for batch in inputs.split(model.batch_size)]))
 

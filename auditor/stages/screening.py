@@ -41,7 +41,7 @@ def screen_inputs(
         victims = unseen[subject.task.replayed_on(trigger.targets_of(subject.labels[unseen]), subject.outputs[unseen])]
         altered = subject.changed(trigger, victims), victims
         names = [subject.clean.samples[n].name for n in victims]
-    screen = Screen(subject, altered)
+    screen = Screen(subject, altered, is_brief=True)  # it only informs
     examined: Examined = "recovered_trigger" if trigger else "clean_set"
     return Screened(screen, examined, screen.altered, screen.altered.predicted, names)
 
