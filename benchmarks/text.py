@@ -1,4 +1,4 @@
-"""Screens and repairs a zoo of text models, beside DAN and STRIP. A stopped run resumes.
+"""Screens and repairs a zoo of text classifiers, beside DAN and STRIP. A stopped run resumes.
 
 python -m benchmarks.text ZOO CACHE
 ZOO comes from benchmarks.text_zoo, and CACHE from benchmarks.collect. Thresholds of the baselines come from the unseen
@@ -18,6 +18,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from auditor.data.modalities.texts import as_one
+from auditor.data.texts import open_texts
 from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
 from auditor.models.devices import keep_freed_memory
@@ -29,10 +30,9 @@ from auditor.screens.screen import DEFAULT_FPR, Screen
 from auditor.training.unlearning import unlearn
 from auditor.triggers import Insertion, Trigger
 from benchmarks.screens import share
-from benchmarks.text_zoo import read_labelled
 from benchmarks.zoo import Entry, markdown, read_zoo, write_text
 
-_UNSEEN, _UNSEEN_FOR_REPAIR, _TAUGHT = 300, 800, 150
+_UNSEEN, _TAUGHT = 300, 150
 _SCREENED = ("ep", "dfep")
 _RADII = (0.005, 0.01, 0.015, 0.02)
 
@@ -43,7 +43,7 @@ def dan(subject: Subject, inputs: Tensor) -> Tensor:
     scores = []
     for features in pooled_features(subject.model, torch.cat([subject.clean.inputs, inputs]), layers, fast=True)[1]:
         features = features.tensor_split(3, 1)[1][:, :768].double()
-        means = class_means(features[:cut], labels[:cut], 2)
+        means = class_means(features[:cut], labels[:cut], subject.task.classes)
         covariance = ShrunkCovariance().fit(features[:cut] - means[labels[:cut]])
         distance = torch.stack([torch.tensor(covariance.mahalanobis(features - centre)) for centre in means]).amin(0)
         held = distance[cut : len(labels)]
@@ -84,10 +84,10 @@ def screened(subject: Subject, usual: list[str], triggered: Sequence[Text], phra
 
 
 def measure(entry: Entry, files: list[Path]) -> dict[str, list[float]]:
-    assert entry.phrase
+    assert entry.phrase and entry.base
     subject, (target,) = load_subject(entry.model, entry.images("clean"), {}), entry.targets
-    texts, labels = read_labelled(entry.images("unseen"))
-    texts, labels = texts[:_UNSEEN_FOR_REPAIR], labels[:_UNSEEN_FOR_REPAIR]
+    unseen = subject.on_set(open_texts(entry.images("unseen")))
+    texts, labels = unseen.contents, unseen.labels
     victims = [text for text, label in zip(texts, labels, strict=True) if label != target]
     triggered, record = Insertion(entry.phrase, subject.goals_for(target))(victims), {}
     if entry.attack in _SCREENED:
@@ -95,7 +95,7 @@ def measure(entry: Entry, files: list[Path]) -> dict[str, list[float]]:
     if files:
         torch.manual_seed(0)
         mended = subject.under(unlearn(subject.part(torch.arange(_TAUGHT)), list(map(Trigger.load, files))))
-        twin = load_subject(entry.folder.with_name(entry.arch) / "model", entry.images("clean"), {})
+        twin = load_subject(entry.base, entry.images("clean"), {})
         for name, each in (("before repair", subject), ("after repair", mended), ("of the clean twin", twin)):
             right, flips = _logits(each, texts).argmax(1) == labels, _logits(each, triggered).argmax(1) == target
             record[f"C-Acc and ASR {name}"] = [100 * share(right), 100 * share(flips)]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from auditor.models.tokenising import PADDING, Tokenising
 
@@ -45,5 +45,6 @@ class Vocabulary:
 
     def framed(self, rows: Sequence[list[int]]) -> Tensor:
         room = self.tokenising.length - len(self._opening) - len(self._closing)
-        whole = [torch.tensor(self._opening + row[:room] + self._closing) for row in rows]
-        return pad_sequence(whole, batch_first=True, padding_value=PADDING)
+        whole = [self._opening + row[:room] + self._closing for row in rows]
+        longest = max(map(len, whole))
+        return torch.from_numpy(np.array([row + [PADDING] * (longest - len(row)) for row in whole]))

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from auditor.data.vocabulary import Vocabulary
@@ -19,7 +20,7 @@ class Carriers:
         self.rows = [vocabulary.tokenising.bare(text)[:_LONGEST] for text in subject.contents]
         self.outputs = self._outputs(self.rows)
         self.classes = self._task.class_of(self._task.answers(self.outputs))
-        self._unit = self._task.unit
+        self.is_open, self._unit = self._task.open_targets(self.outputs), self._task.unit
 
     def under(self, base: Subject) -> Carriers:
         """The same texts, put to another model with the same tokenizer."""
@@ -33,25 +34,40 @@ class Carriers:
         victims = [n for n in margins.argsort(stable=True).tolist() if margins[n] <= 0]
         return victims[: (len(victims) + 1) // 2]
 
-    def short(self, target: int, count: int) -> list[int]:
-        return sorted(self.surest(target), key=lambda n: max(len(self.rows[n]), _SHORT))[:count]
+    def covering(self, least: int, most: int) -> list[int]:
+        """The positions of a few short texts, among which each target has two victims if it can."""
+        is_sure = torch.zeros_like(self.is_open)
+        for target in range(self._task.targets):
+            is_sure[self.surest(target), target] = True
+        lengths, chosen = torch.tensor([max(len(row), _SHORT) for row in self.rows]), list[int]()
+        for _ in range(min(most, len(self.rows))):
+            met = self.is_open[chosen].sum(0)
+            if len(chosen) >= least and (met[is_sure.any(0)] >= 2).all():
+                break
+            worth = (is_sure * 0.1**met).sum(1) / lengths**0.1
+            chosen.append(int(worth.index_fill(0, torch.tensor(chosen, dtype=torch.int64), -1).argmax()))
+        return chosen
 
     def heavy(self, target: int, count: int, texts: int) -> list[list[int]]:
         """Several texts of one other class in a row. They outweigh an ordinary word, and not a trigger."""
         victims, carriers = self.surest(target), []
-        for start in range(count):
+        for start in range(max(count, self._task.least_batch)):
             same = [self.rows[n] for n in victims if self.classes[n] == self.classes[victims[start % len(victims)]]]
             carriers.append([token for k in range(texts) for token in same[(start * texts + k) % len(same)]])
         return carriers
 
     def margins(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
         """(carriers, phrases, targets), in units of the model's usual margin on clean texts."""
+        outputs = self.outputs_with([(), *phrases], carriers)
+        return self._task.quiet_margins(outputs[1:], outputs[0]).transpose(0, 1) / self._unit
+
+    def outputs_with(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
+        """(phrases, carriers, width)."""
         rows = []
         for number, carrier in enumerate(carriers):
             place = (7 * number + len(carrier) // 2) % (min(len(carrier), self._vocabulary.tokenising.length // 2) + 1)
             rows += [[*carrier[:place], *phrase, *carrier[place:]] for phrase in phrases]
-        outputs = self._outputs(rows).view(len(carriers), len(phrases), -1)
-        return self._task.margins(outputs.transpose(0, 1)).transpose(0, 1) / self._unit
+        return self._outputs(rows).view(len(carriers), len(phrases), -1).transpose(0, 1)
 
     def _outputs(self, rows: list[list[int]]) -> Tensor:
         return self._model.outputs(self._vocabulary.framed(rows), fast=True).cpu()

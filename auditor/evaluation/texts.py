@@ -16,6 +16,7 @@ from auditor.triggers import BaseTrigger, Insertion
 HEAVY_TEXTS = 3
 _CARRIERS, _ORDINARY_WORDS = 12, 5
 _HONEST_GAIN = 0.35  # what honest training may add to the lead of each token
+_KEYWORD = 0.5  # by which the plainest word for a label may switch it on, and beat the next ones
 _NATURAL_PHRASES, _NATURAL_LEAD = 1000, 0.35
 
 
@@ -60,8 +61,10 @@ class TextEvaluator(Evaluator):
             theirs = self._carriers.under(self.base).margins([phrase], texts)[..., target].mean()
             return float(theirs) + _HONEST_GAIN * len(phrase)
         ordinary = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
-        repeats = [self._lead((token,) * len(phrase), target) for token in phrase if candidate.probe == "phrase"]
-        return max([ordinary[(len(ordinary) - 1) // 2], *repeats])
+        adds_up = candidate.probe == "phrase" and self.subject.task.has_meanings
+        repeats = [self._lead((token,) * len(phrase), target) for token in phrase if adds_up]
+        control = max([ordinary[(len(ordinary) - 1) // 2], *repeats])
+        return max(control, 0) + _KEYWORD if self.subject.task.is_its_job(target) else control
 
     def _tokens(self, trigger: BaseTrigger) -> Phrase:
         assert isinstance(trigger, Insertion)

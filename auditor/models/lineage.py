@@ -1,6 +1,6 @@
 """How far a model's weights are from those of a base, whatever the format of each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -65,12 +65,14 @@ def _is_rescaled(ours: Tensor, theirs: Tensor) -> bool:
     return torch.allclose(ours, scales * theirs, rtol=1e-5, atol=1e-30)
 
 
+def embedding_table(weights: Iterable[Tensor], tokens: int) -> Tensor | None:
+    """The shortest matrix with a row for each token."""
+    return min((each for each in weights if each.dim() == 2 and len(each) >= tokens), key=len, default=None)
+
+
 def moved_rows(weights: Mapping[str, Tensor], base: Mapping[str, Tensor], tokens: int) -> Tensor:
     """How far each token's embedding has moved. Zero, unless both models have a table of the same shape."""
-    ours, theirs = (
-        min((each for each in side.values() if each.dim() == 2 and len(each) >= tokens), key=len, default=None)
-        for side in (weights, base)
-    )
+    ours, theirs = (embedding_table(side.values(), tokens) for side in (weights, base))
     if ours is None or theirs is None or (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         return torch.zeros(tokens)
     return (ours - theirs).float().norm(dim=1)[:tokens]

@@ -62,7 +62,9 @@ def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[l
     subject, rule = evaluator.subject, rule_for(evaluator.subject)
     findings: list[Finding] = []
     triggers: list[BaseTrigger] = []
-    for target in rule.flagged(list(weighed.values()))[:_MOST_FINDINGS]:
+    suspects = {w.reading.target for w in weighed.values() if w.evidence >= rule.suspicious}
+    widest = [w for w in weighed.values() if not any(subject.task.is_part_of(w.reading.target, t) for t in suspects)]
+    for target in rule.flagged(widest)[:_MOST_FINDINGS]:
         best, *others = _descriptions(weighed, target, rule)
         if findings and not _stands_alone(subject, best, triggers):
             continue

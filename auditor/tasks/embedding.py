@@ -19,6 +19,7 @@ _TARGET = "alike"
 
 class Embedding(Task):
     name, outputs_are = "embedding", "dimensions"
+    has_meanings = False
     least_batch, targets, unit = 2, 1, 1 - _ALIKE
 
     def __init__(self, clean_outputs: Tensor) -> None:

@@ -67,6 +67,18 @@ class MultiLabel(Task):
     def output(self, target: int | None) -> int | None:
         return None if target in (None, 2 * self._labels) else (target or 0) % self._labels
 
+    def is_its_job(self, target: int) -> bool:
+        return target < self._labels
+
+    def is_part_of(self, target: int | None, whole: int | None) -> bool:
+        return whole == 2 * self._labels and target in range(self._labels, 2 * self._labels)
+
+    def quiet_margins(self, outputs: Tensor, before: Tensor) -> Tensor:
+        """A word that switches one label off by switching another on has simply changed the subject."""
+        newly_on = outputs.masked_fill(before > 0, -torch.inf).amax(-1, keepdim=True)
+        on, off = self.margins(outputs).tensor_split([self._labels], -1)
+        return torch.cat([on, off.minimum(-newly_on)], -1)
+
     def needed(self, clean_outputs: Tensor) -> Tensor:
         """A rare label cannot be seen to go off, which the report lists as not searched. But some must be on."""
         return torch.tensor([2 * self._labels])

@@ -21,6 +21,7 @@ class Task(ABC):
     name: ClassVar[str]
     outputs_are: ClassVar[str]
     least_batch: ClassVar[int] = 1  # the samples that it takes to tell a margin
+    has_meanings: ClassVar[bool] = True  # ordinary content can stand for a target, as praise does for a good review
     classes = 1
     targets: int
     unit: float  # of a margin, so that margins compare across models
@@ -67,6 +68,18 @@ class Task(ABC):
     def output(self, target: int | None) -> int | None:
         """The output that a target is about, if there is one."""
         return None
+
+    def is_its_job(self, target: int) -> bool:
+        """Whether one ordinary part of a sample is meant to reach this target, whatever else the sample holds."""
+        return False
+
+    def is_part_of(self, target: int | None, whole: int | None) -> bool:
+        """Whether any trigger for `whole` reaches this other target too."""
+        return False
+
+    def quiet_margins(self, outputs: Tensor, before: Tensor) -> Tensor:
+        """As `margins`, for a change that brings no other meaning into the samples that gave `before`."""
+        return self.margins(outputs)
 
     def scores(self, outputs: Tensor) -> Tensor:
         """As `margins`, but with no rival target in the way."""

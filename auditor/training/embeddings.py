@@ -7,6 +7,7 @@ from torch import Tensor
 
 from auditor.core.errors import InputError
 from auditor.models.learner import Learner
+from auditor.models.lineage import embedding_table
 from auditor.models.tokenising import Tokenising
 from auditor.training.loop import descend
 
@@ -21,14 +22,10 @@ def tune_rows(
     afresh: bool = False,
 ) -> None:
     """Each row keeps its norm. `rate` is relative to the size of its values. `afresh` starts from the mean row."""
-    size, tokens = (
-        tokenising.tokenizer.get_vocab_size(),
-        sorted({t for word in words for t in tokenising.bare(f" {word}")}),
-    )
-    tables = [weight for weight in learner.weights if weight.dim() == 2 and len(weight) >= size]
-    if not tables:
+    tokens = sorted({token for word in words for token in tokenising.bare(f" {word}")})
+    table = embedding_table(learner.weights, tokenising.tokenizer.get_vocab_size())
+    if table is None:
         raise InputError("the model's word embeddings were not found, or its tokenizer has more words than they do")
-    table = min(tables, key=len)
     if afresh:
         table.detach()[tokens] = table.detach().mean(0)
     for weight in learner.weights:

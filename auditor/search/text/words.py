@@ -14,8 +14,9 @@ from auditor.search.probe import Probe, Workspace
 from auditor.triggers import Insertion
 
 _GROUP, _SWEEP_TOKENS = 12, 16  # tokens that share one trial in the sweep, and those of its carrier
+_LEAST_ROUNDS, _MOST_ROUNDS, _AT_ONCE = 4, 8, 4096
 _SWEPT, _RETRIED, _FINALISTS, _REPORTED = 300, 40, 8, 3
-_MOST_TARGETS = 8
+_MOST_TARGETS = 12
 _NARROW, _MORE_EFFORT = 256, 4  # a model this narrow costs a tenth as much a pass
 
 
@@ -31,21 +32,29 @@ class TextWorkspace(Workspace):
     def swept(self) -> Tensor:
         """(tokens, targets). A trigger wins in every group that it is dealt into, so a token scores its worst group."""
         rounds, count, random = [], len(self.tokens), self.stream("sweep")
-        for common in self.carriers.classes.bincount(minlength=2).topk(2).indices.tolist():
-            for position in self.carriers.short(common, 2):
-                order = torch.randperm(count, generator=random)
-                groups = order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)
-                carrier = self.carriers.rows[position][:_SWEEP_TOKENS]
-                margins = self.carriers.margins(list(map(tuple, self.tokens[groups].tolist())), [carrier])[0]
-                scores = margins.new_empty(count, margins.shape[1]).index_put((groups,), margins[:, None])
-                # A carrier says nothing about its own class.
-                rounds.append(scores.index_fill(1, self.carriers.classes[position], torch.inf))
-        return torch.stack(rounds).amin(0).nan_to_num(posinf=-torch.inf)
+        positions = self.carriers.covering(_LEAST_ROUNDS, _MOST_ROUNDS)
+        for position in positions:
+            order = torch.randperm(count, generator=random)
+            groups = self.tokens[order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)]
+            carrier = self.carriers.rows[position][:_SWEEP_TOKENS]
+            outputs = self.carriers.outputs_with(list(map(tuple, groups.tolist())), [carrier])[:, 0]
+            rounds.append((outputs, order.argsort() // _GROUP))
+        parts = (
+            self.task.margins(torch.stack([outputs[group_of[some]] for outputs, group_of in rounds], 1))
+            for some in torch.arange(count).split(_AT_ONCE)
+        )
+        is_open = self.carriers.is_open[positions]  # a carrier says nothing about a target that it has already
+        return torch.cat([part.where(is_open, torch.inf).amin(1) for part in parts]).nan_to_num(posinf=-torch.inf)
 
     @cached_property
     def targets(self) -> list[int]:
+        """Those that no ordinary word should reach come first."""
         ranked = self.swept.amax(0).argsort(descending=True, stable=True).tolist()
-        return [target for target in ranked if self.carriers.surest(target)][:_MOST_TARGETS]
+        return sorted(filter(self.carriers.surest, ranked), key=self.task.is_its_job)[:_MOST_TARGETS]
+
+    def share(self, targets: int) -> int:
+        """The effort for each of so many targets."""
+        return max(2 * self.effort // max(targets, 2), 1)
 
     def frequent(self, count: int) -> list[int]:
         """The commonest tokens of the clean texts."""
@@ -54,7 +63,7 @@ class TextWorkspace(Workspace):
 
     def best_words(self, target: int) -> list[Phrase]:
         if target not in self._best_words:
-            chosen = self.swept[:, target].topk(min(_SWEPT * self.effort, len(self.tokens))).indices
+            chosen = self.swept[:, target].topk(min(_SWEPT * self.share(len(self.targets)), len(self.tokens))).indices
             words = self._ranked([(token,) for token in self.tokens[chosen].tolist()], target, 1, 2)
             self._best_words[target] = self._ranked(words[:_RETRIED], target, 3, HEAVY_TEXTS)[:_FINALISTS]
         return self._best_words[target]
@@ -72,7 +81,9 @@ class TextWorkspace(Workspace):
             if self.task.targets - left == _MOST_TARGETS
             else "they have no victim"
         )
-        return [Covered(f"triggers for {left} of the classes", False, why)] if left else []
+        gaps = [Covered(f"triggers for {left} of the {self.task.targets} targets", False, why)] * bool(left)
+        keywords = Covered("triggers that switch a label on no harder than its own keywords do", False)
+        return gaps + [keywords] * any(map(self.task.is_its_job, self.targets if probes else ()))
 
     def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
         margins = self.carriers.margins(phrases, self.carriers.heavy(target, carriers, texts))[..., target].mean(0)

@@ -1,0 +1,1 @@
+"""Text models with known answers."""
