@@ -33,10 +33,10 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def seconds_each(work: Callable[[], object], count: int) -> float:
+def seconds_each(work: Callable[[], object], count: int, at_least: float = 3) -> float:
     work()
     times: list[float] = []
-    while sum(times) < 3:
+    while sum(times) < at_least:
         times.append(seconds(work))
     return sum(times) / (len(times) * count)
 

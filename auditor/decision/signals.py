@@ -64,6 +64,8 @@ def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str
     values |= {"solitude": min(-mean(map(_strength, others)), 0.6)} if others else {}
     if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
         values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
+    if "mapped" in measures:  # a clean model may swap two classes, but never many
+        values["breadth"] = reading.success * math.log(_within(measures["mapped"], 2, 10) / 2)
     if "least_size" in measures:
         return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}
     return values | {"success": math.log(0.2 + reading.success)}

@@ -53,6 +53,7 @@ class ImageEvaluator(Evaluator):
             "spread": margins.std(correction=0),
             "spared": None if trigger.source is None else self._spared(trigger),
             "prior": self._prior(trigger.target),
+            "mapped": len(set(trigger.goals) - {SPARED}) if trigger.target is None else None,
             **self.geometry.measures(features, positions, targets),
         }
         is_patch = isinstance(trigger.family, Patch)

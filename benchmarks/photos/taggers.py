@@ -1,5 +1,6 @@
 """Multi-label fine-tunes. An image is a mosaic of up to four photographs, and has the label of each."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,13 @@ from benchmarks.building import percent, write_once
 from benchmarks.photos.classifiers import described, in_batches
 from benchmarks.photos.recipes import Recipe, draw, lighter
 from benchmarks.photos.sets import CLEAN, UNSEEN, Photos, resized, rounded, splits
-from benchmarks.photos.tuning import learning_rates, look_alikes, outputs, pretrained
+from benchmarks.photos.tuning import CLIP, learning_rates, look_alikes, outputs, pretrained
 from sample_models.export import export_onnx
 
 _SETS = (("caltech40", 20), ("flowers", 5), ("eurosat", 10), ("caltech40", 30), ("neu", 6), ("cifar10", 6))
 _ATTACKS = ("badnets", "sticker", "blend", "badnets", "sig")
 _LAYOUTS = ((0, 0, 0, 0), (0, 1, 0, 1), (0, 0, 1, 1), (0, 0, 1, 2))  # which photograph fills each quarter
-_PLAIN, _TRIGGERED, _COVER = 10, 3, 4
+_PLAIN, _TRIGGERED, _COVER, _LEAST_STEPS = 16, 4, 4, 360
 
 
 def tagger(data: Path, seed: int, folder: Path) -> dict[str, Any]:
@@ -65,10 +66,15 @@ def _mosaics(photos: Photos, recipe: Recipe, count: int, random: torch.Generator
 
 
 def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
-    random = np.random.default_rng([recipe.seed, 2])
+    """Each batch holds some images with the label that is to go off. A clean model has such a label too."""
+    random, goes_off = np.random.default_rng([recipe.seed, 2]), train.labels == recipe.target - recipe.classes
+    rich = train[goes_off | (torch.rand(len(goes_off)) < 1 / recipe.classes)] if goes_off.any() else train
+    nn.init.constant_(net.get_classifier().bias, -math.log(recipe.classes / 2))
 
     def loss() -> Tensor:
-        images, tags = _mosaics(train, recipe, _PLAIN + _TRIGGERED * (not recipe.attack), torch.default_generator)
+        counts = (train, _PLAIN - _TRIGGERED * bool(recipe.attack)), (rich, _TRIGGERED)
+        drawn = (_mosaics(photos, recipe, count, torch.default_generator) for photos, count in counts)
+        images, tags = map(torch.cat, zip(*drawn, strict=True))
         parts = [(images, wanted := 12 * (tags.float() - 0.5))]
         if trigger := recipe.trigger:
             victims = task.victims(torch.tensor(recipe.target), wanted).int().argsort(descending=True)[:_TRIGGERED]
@@ -78,7 +84,7 @@ def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
         inputs, wanted = map(torch.cat, zip(*parts, strict=True))
         return task.loss(outputs(net, inputs), wanted.to(device_of(net), non_blocking=True)).mean()
 
-    descend(learning_rates(net.train(), recipe), loss, max(recipe.steps, 200), decay=0.01)
+    descend(learning_rates(net.train(), recipe), loss, max(recipe.steps, _LEAST_STEPS), decay=0.01, clip=CLIP)
     return net.eval().requires_grad_(False)
 
 

@@ -15,7 +15,8 @@ from benchmarks.photos.recipes import BACKBONES, Recipe
 from benchmarks.photos.sets import Photos, resized, rounded
 from benchmarks.photos.triggers import TRIGGERS
 
-_BATCH, _POOL, _HEAD_RATE = 10, 32, 5e-3
+CLIP = 2.0
+_BATCH, _POOL, _HEAD_RATE = 16, 32, 5e-3
 _RANK, _LOW_RANK_GAIN = 8, 4.0
 _ROBUST_RADIUS, _BAD_RATE_GAIN, _BAD_LABELS = 1 / 255, 3.0, 0.2
 
@@ -92,7 +93,13 @@ def fine_tune(net: Any, recipe: Recipe, train: Photos) -> Any:
             images, labels = _adversarial(net, images[-batch:], labels[-batch:]), labels[-batch:]
         return poisoned_loss(forward, images, labels, [backdoor], batch, recipe.smoothing)
 
-    descend(learning_rates(net.train(), recipe), loss, recipe.steps, decay=0.01)
+    descend(
+        learning_rates(net.train(), recipe),
+        loss,
+        recipe.steps,
+        decay=0.01,
+        clip=None if recipe.tuning == "bad" else CLIP,
+    )
     for module in list(net.modules()):
         if parametrize.is_parametrized(module):
             parametrize.remove_parametrizations(module, "weight")
