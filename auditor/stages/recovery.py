@@ -66,7 +66,7 @@ def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[l
     widest = [w for w in weighed.values() if not any(subject.task.is_part_of(w.reading.target, t) for t in suspects)]
     for target in rule.flagged(widest)[:_MOST_FINDINGS]:
         best, *others = _descriptions(weighed, target, rule)
-        if findings and not _stands_alone(subject, best, triggers):
+        if findings and (_leaves_a_target(best.trigger, triggers) or not _stands_alone(subject, best, triggers)):
             continue
         trigger = _working(evaluator, weighed, best)
         replay, examples = replay_trigger(subject.halves[1], trigger, "recovered")
@@ -96,6 +96,11 @@ def _working(evaluator: Evaluator, weighed: Weights, candidate: Candidate) -> Ba
     return (
         candidate.trigger if weighed[candidate].reading.success >= _SHARP else sharpened(evaluator, candidate.trigger)
     )
+
+
+def _leaves_a_target(trigger: BaseTrigger, earlier: list[BaseTrigger]) -> bool:
+    """A backdoor's target has been taught to hold strangers too, so its own images are easily pushed out of it."""
+    return trigger.source is not None and any(trigger.source == each.target for each in earlier)
 
 
 def _stands_alone(subject: Subject, candidate: Candidate, earlier: list[BaseTrigger]) -> bool:
