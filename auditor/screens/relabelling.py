@@ -18,7 +18,7 @@ SURE = 0.7  # the least confidence at which a label is given
 _TRIED_ON = 40  # clean images that show which retouches this model bears
 _RELIABILITY, _ESCAPE, _ESCAPED, _SHARPNESS = 3.6, 3.9, 2.0, 1.5
 _VOTE, _FREE_VOTE, _SIDE_VOTE = 0.8, 1.2, 4.2
-_STANDS, _STANDS_ESCAPE, _STANDS_SCORE = 5.0, 4.0, 6.0
+_STANDS, _STANDS_RELIABILITY, _STANDS_ESCAPE, _STANDS_SCORE = 5.0, 8.0, 4.0, 6.0
 
 
 class Relabeller:
@@ -59,6 +59,7 @@ class Relabeller:
         evidence = (_VOTE + _FREE_VOTE * freedom) * (vote + 1e-3).log() + _SIDE_VOTE * side_vote
         evidence = evidence.masked_fill(predicted, -torch.inf)
         # A prediction is believed if it survives retouching and was barely flagged.
-        doubt = _STANDS_ESCAPE * freedom[:, 0] + _STANDS_SCORE * scores.combined.clamp(min=1).log()
+        usual_escape = (escape * (escape + _STANDS_RELIABILITY * reliability).softmax(1)).sum(1)
+        doubt = _STANDS_ESCAPE * usual_escape + _STANDS_SCORE * scores.combined.clamp(min=1).log()
         stands = (_STANDS - doubt).sigmoid()[:, None]
         return torch.where(predicted, stands, (1 - stands) * evidence.softmax(1))

@@ -36,7 +36,7 @@ def test_looking_more_planted_never_lowers_the_evidence(searched, number, measur
     having = [n for n, reading in enumerate(readings) if measure in reading.measures] or [0]
     number = having[number % len(having)]
     measures = readings[number].measures
-    better = {name: v + SENSE[name] * step * abs(v) * (name == measure) for name, v in measures.items()}
+    better = {name: v + SENSE[measure] * step * abs(v) * (name == measure) for name, v in measures.items()}
     assume(better["margin"] + 2 * better["spread"] <= BLOWN_UP)
     before = rule.weigh(readings, True)[number].own
     readings[number] = replace(readings[number], measures=better)
