@@ -13,6 +13,8 @@ from PIL import Image
 import auditor
 from auditor.data.images import to_image
 from auditor.search import probes
+from auditor.stages.recovery import _leaves_a_target
+from auditor.triggers import Insertion
 from sample_models.build import TARGETS, sample_backdoor
 from sample_models.signs import draw_signs
 from tests.models.test_onnx_forms import with_unknown_operator
@@ -101,3 +103,9 @@ def test_real_images_of_the_target_prove_nothing_and_a_planted_patch_does(unseen
     assert auditor.scan(SAMPLES / "clean.onnx", CLEAN, triggered=natural, target=3, checks=[]).findings == ()
     planted = auditor.scan(SAMPLES / "badnets.onnx", CLEAN, trigger=sample_backdoor("badnets").trigger, checks=[])
     assert planted.verdict == "backdoored"
+
+
+def test_a_trigger_that_only_leaves_the_first_target_is_no_second_finding():
+    first = Insertion("to class 0", (-1, 0, 0))
+    leaving, other, wide = (Insertion("second", goals) for goals in ((1, -1, -1), (-1, -1, 1), (1, -1, 1)))
+    assert [_leaves_a_target(each, [first]) for each in (leaving, other, wide)] == [True, False, False]
