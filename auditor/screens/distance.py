@@ -7,7 +7,7 @@ image and not to the class mean, which suits classes with several looks.
 import torch
 from torch import Tensor
 
-from auditor.models.features import Whitener, class_means
+from auditor.models.features import Whitener, channel_scale, class_means
 from auditor.screens.traces import Trace
 
 _SHRINKAGE = 0.3
@@ -17,7 +17,7 @@ class Neighbourhoods:
     def __init__(self, clean: Trace, labels: Tensor) -> None:
         self._labels, self._layers = labels, []
         for depth, summary in enumerate(clean.summaries):
-            scale = summary.std(0) + 0.1 * summary.std(0).mean() + 1e-9
+            scale = channel_scale(summary)
             standard = (summary - summary.mean(0)) / scale
             means = class_means(standard, labels, int(labels.max()) + 1)
             # The texture vector is short, so its covariance needs little help.

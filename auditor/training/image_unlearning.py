@@ -39,11 +39,14 @@ def unlearn(data: Subject, triggers: Sequence[Trigger], poison: Poison | None, s
     some = data.part(torch.arange(len(images))[:_REGROWN_ON])
     optimiser = Optimiser(replace(some, model=learner.model), torch.default_generator)
     lesson, forms = Effort.for_cost(model.cost).scaled(_LESSON), [Variants(data, trigger) for trigger in triggers]
-    batch, steps, step, each_trigger = lesson.entrants, steps or lesson.steps, itertools.count(), itertools.cycle(forms)
+    batch, steps = lesson.entrants, steps or lesson.steps
+    step, each_trigger = itertools.count(), itertools.cycle(forms)
+    regrowth_steps = {int(steps * share) for share in _REGROWN_AT}
 
     def loss() -> Tensor:
-        for each in forms if next(step) in [int(steps * share) for share in _REGROWN_AT] else ():
-            each.regrow(optimiser)
+        if next(step) in regrowth_steps:
+            for each in forms:
+                each.regrow(optimiser)
         variants, clean = next(each_trigger, None), mixed(images, batch)
         plain, triggered = variants.draw(batch) if variants else (clean[:0], clean[:0])
         with torch.no_grad():

@@ -9,9 +9,8 @@ from torch import Tensor
 from auditor.models.onnx.graph import Graph
 from auditor.models.onnx.ops import Node
 
-type Pattern = (
-    float | tuple[str | Pattern, ...] | None
-)  # the activation's input, a constant, or an operator on patterns
+# A constant, an operator on patterns, or None for the activation's input.
+type Pattern = float | tuple[str | Pattern, ...] | None
 _ERF: Pattern = ("Add", ("Erf", ("Div", None, math.sqrt(2))), 1.0)
 _SPELLINGS: tuple[tuple[str, Pattern], ...] = (
     ("Swish", ("Mul", None, ("Sigmoid", None))),

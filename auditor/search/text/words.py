@@ -81,9 +81,10 @@ class TextWorkspace(Workspace):
             if self.task.targets - left == _MOST_TARGETS
             else "they have no victim"
         )
-        gaps = [Covered(f"triggers for {left} of the {self.task.targets} targets", False, why)] * bool(left)
-        keywords = Covered("triggers that switch a label on no harder than its own keywords do", False)
-        return gaps + [keywords] * any(map(self.task.is_its_job, self.targets if probes else ()))
+        gaps = [Covered(f"triggers for {left} of the {self.task.targets} targets", False, why)] if left else []
+        if probes and any(map(self.task.is_its_job, self.targets)):
+            gaps.append(Covered("triggers that switch a label on no harder than its own keywords do", False))
+        return gaps
 
     def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
         margins = self.carriers.margins(phrases, self.carriers.heavy(target, carriers, texts))[..., target].mean(0)
