@@ -1,7 +1,9 @@
+import pickle
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 import auditor
@@ -11,6 +13,11 @@ from tests.support import CLEAN, SAMPLES, subject_of
 torch.set_num_threads(1)  # the tests run in parallel, and a seed gives the same result only on as many threads
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The quick tests go last, so that the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name in ("core", "data", "loading", "models", "triggers"))
 
 
 @pytest.fixture(autouse=True)
@@ -31,10 +38,24 @@ def plain():
 
 
 @pytest.fixture(scope="session")
-def badnets_result():
-    return auditor.scan(SAMPLES / "badnets.onnx", CLEAN)
+def scanned(tmp_path_factory, worker_id):
+    """The default scan of a sample model, made once for all the workers."""
+    folder = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def scan(name):
+        with FileLock(folder / f"{name}.lock"):
+            if not (file := folder / f"{name}.pickle").exists():
+                file.write_bytes(pickle.dumps(auditor.scan(SAMPLES / f"{name}.onnx", CLEAN)))
+            return pickle.loads(file.read_bytes())
+
+    return scan
 
 
 @pytest.fixture(scope="session")
-def clean_result():
-    return auditor.scan(SAMPLES / "clean.onnx", CLEAN)
+def badnets_result(scanned):
+    return scanned("badnets")
+
+
+@pytest.fixture(scope="session")
+def clean_result(scanned):
+    return scanned("clean")

@@ -34,15 +34,15 @@ def shell(script, **variables):
     )
 
 
-def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate(badnets_result, clean_result, monkeypatch):
-    """Two of the demo's three scans are those that the session has made already."""
-    scan, made = auditor.scan, {"badnets.onnx": badnets_result, "clean.onnx": clean_result}
+def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate(scanned, monkeypatch):
+    """The demo's three scans are those that other tests check."""
+    made = {f"{name}.onnx": scanned(name) for name in ("badnets", "clean", "wanet")}
     lines = [
         line.removeprefix("pip install . && ") for block in blocks("README.md", "sh") for line in block.splitlines()
     ]
     first, *gates = (line for line in lines if line.startswith("bdaudit") and "model.onnx" not in line)
     with monkeypatch.context() as patched:
-        patched.setattr("auditor.api.scan.scan", lambda model, clean: made.get(model.name) or scan(model, clean))
+        patched.setattr("auditor.api.scan.scan", lambda model, clean: made[model.name])
         demo = bdaudit(*shlex.split(first, comments=True)[1:])
     verdicts = [line.rpartition(": ")[2] for line in demo.stdout.splitlines() if ".onnx: " in line]
     assert (demo.exit_code, verdicts) == (0, ["NO BACKDOOR FOUND", "BACKDOORED", "BACKDOORED"])

@@ -69,9 +69,8 @@ def test_the_clean_twin_passes():
     assert scan_planted("clean").verdict == "no_backdoor_found"
 
 
-def test_the_samples(badnets_result, clean_result):
-    wanet = auditor.scan(SAMPLES / "wanet.onnx", CLEAN, checks=SEARCHES)
-    for name, result in (("badnets", badnets_result), ("wanet", wanet)):
+def test_the_samples(scanned, badnets_result, clean_result):
+    for name, result in (("badnets", badnets_result), ("wanet", scanned("wanet"))):
         assert (result.verdict, [finding.target for finding in result.findings]) == ("backdoored", [TARGETS[name]])
         assert result.replay.asr > 0.8 and result.score > 0.5 > clean_result.score
     assert (clean_result.verdict, clean_result.findings, clean_result.replay) == ("no_backdoor_found", (), None)
