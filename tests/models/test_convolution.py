@@ -8,7 +8,10 @@ from torch import nn
 from auditor.models.convolution import convolve, quick_convolutions
 from auditor.models.onnx.fusing import fused
 from auditor.models.onnx.network import OnnxNetwork
+from auditor.models.onnx.ops.quantised import ROUNDING
+from benchmarks.quantise import quantise
 from sample_models.export import export_onnx
+from tests.support import SAMPLES
 
 # Channels, kernel, stride and padding: Winograd, a pointwise layer, two stems, and one that has no quicker form.
 FORMS = [(96, 3, 1, 1), (24, 1, 1, 0), (3, 7, 2, 3), (3, 4, 4, 0), (8, 3, 2, 1)]
@@ -40,3 +43,15 @@ def test_a_spelled_out_activation_runs_as_one_node(activation, operator, tmp_pat
     network = OnnxNetwork.open(export_onnx(net, x := torch.randn(2, 3, 8, 8), tmp_path / "m.onnx"))
     assert operator in {node.op for node in fused(network.graph, network._program._constants)} - network.operators
     torch.testing.assert_close(with_gradient(lambda x: network.run(x)[0], x), with_gradient(net, x))
+
+
+def test_an_int8_graph_rounds_in_one_node_and_a_black_pixel_keeps_its_gradient(tmp_path, monkeypatch):
+    x = torch.randn(16, 3, 32, 32).clamp(0, 1)
+    network = OnnxNetwork.open(file := quantise(SAMPLES / "clean.onnx", "QDQ", x, tmp_path / "int8.onnx"))
+    assert ROUNDING in {node.op for node in fused(network.graph, network._program._constants)}
+    ours, gradient = with_gradient(lambda x: network.run(x)[0], x)
+    monkeypatch.setattr("auditor.models.onnx.fusing._rounding", lambda *arguments: None)
+    plain, plain_gradient = with_gradient(lambda x: OnnxNetwork.open(file).run(x)[0], x)
+    torch.testing.assert_close(ours, plain)
+    inside = (x > 0.01) & (x < 0.99)
+    assert F.cosine_similarity(gradient[inside], plain_gradient[inside], 0) > 0.98 and gradient[x == 0].any()

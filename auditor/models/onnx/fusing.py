@@ -1,13 +1,15 @@
-"""Exporters spell some activations out in several nodes. One torch call is quicker, above all backwards."""
+"""Exporters spell some activations, and the rounding of int8 graphs, out in several nodes. One call is quicker."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from auditor.models.onnx.graph import Graph
 from auditor.models.onnx.ops import Node
+from auditor.models.onnx.ops.quantised import ROUNDING
 
 # A constant, an operator on patterns, or None for the activation's input.
 type Pattern = float | tuple[str | Pattern, ...] | None
@@ -37,9 +39,26 @@ def fused(graph: Graph, constants: Mapping[str, object]) -> list[Node]:
         return all(fits(part, each, inputs) for part, each in zip(pattern[1:], node.inputs, strict=True))
 
     def shortest(node: Node) -> Node:
+        if rounding := _rounding(node, graph, constants):
+            return rounding
         for op, pattern in _SPELLINGS:
             if fits(pattern, node.outputs[0], inputs := set[str]()) and len(inputs) == 1:
                 return replace(node, op=op, inputs=tuple(inputs))
         return node
 
     return list(map(shortest, graph.nodes))
+
+
+def _rounding(node: Node, graph: Graph, constants: Mapping[str, object]) -> Node | None:
+    """In place of a node that only undoes a quantiser with one fixed scale."""
+    before = graph.producer.get(node.inputs[0]) if node.op == "DequantizeLinear" else None
+    if not before or (before.op, len(before.inputs), before.inputs[1:]) != ("QuantizeLinear", 3, node.inputs[1:]):
+        return None
+    scale, zero = map(constants.get, node.inputs[1:])
+    if not (isinstance(scale, Tensor) and isinstance(zero, Tensor)) or (scale.numel(), zero.numel()) != (1, 1):
+        return None
+    if zero.is_floating_point() or scale.requires_grad or not scale > 0:
+        return None
+    limits = torch.iinfo(zero.dtype)
+    attributes = {"scale": float(scale), "least": limits.min - int(zero), "most": limits.max - int(zero)}
+    return replace(node, op=ROUNDING, inputs=before.inputs[:1], attributes=attributes)

@@ -1,6 +1,7 @@
 """int8 graphs. Quantised activations stay floats that hold whole numbers, so gradients pass straight through."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.models.onnx.ops.layers import gemm, matmul
@@ -14,6 +15,8 @@ from auditor.models.onnx.ops.table import (
     straight_through,
     torch_dtype,
 )
+
+ROUNDING = "bdaudit.Rounding"
 
 
 def _along(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -46,6 +49,15 @@ def convert(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) ->
     if zero is None and node.get("output_dtype"):
         zero = torch.zeros((), dtype=torch_dtype(node.get("output_dtype")))
     return _whole(x, scale, zero, node.get("axis", 1))
+
+
+@operator(ROUNDING)
+def rounding(node: Node, x: Tensor) -> Tensor:
+    """A quantiser and its reverse. The ends lie just outside the range, so that a value on one keeps its gradient."""
+    scale = node.get("scale")
+    result = F.hardtanh(x.float(), (node.get("least") - 0.4) * scale, (node.get("most") + 0.4) * scale)
+    result.detach().div_(scale).round_().mul_(scale)
+    return result
 
 
 @operator("DynamicQuantizeLinear")
