@@ -18,6 +18,7 @@ from auditor.models.settings import (
 )
 
 _PURPOSE = "an hf:// model"
+_LONGEST_WAIT = 86_400  # seconds
 _SETTINGS = (CONFIG, PROCESSOR, JOINT_PROCESSOR, ADAPTER_CONFIG, MODULES, SENTENCE_CONFIG, SENTENCE_PROMPTS, *TOKENIZER)
 _WANTED = [CARD, "*.index*.json", *(f"*{name}" for name in (*_SETTINGS, *MODEL_SUFFIXES))]
 _UNWANTED = [f"{folder}{name}" for name in (*TRAINING_STATE, *CONVERSIONS) for folder in ("", "*/")]
@@ -25,7 +26,10 @@ _UNWANTED = [f"{folder}{name}" for name in (*TRAINING_STATE, *CONVERSIONS) for f
 
 def fetch(address: str) -> Path:
     """The snapshot folder of `owner/name[@revision]`, which is named for its commit."""
-    is_offline = optional("huggingface_hub.constants", _PURPOSE).HF_HUB_OFFLINE
+    settings = optional("huggingface_hub.constants", _PURPOSE)
+    # Behind a slow mirror this is often set to decades, which overflows the timer of the hub's HTTP client.
+    vars(settings)["HF_HUB_ETAG_TIMEOUT"] = min(settings.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    is_offline = settings.HF_HUB_OFFLINE
     repository, _, revision = address.partition("@")
     try:
         return _snapshot(repository, revision or None, is_offline)

@@ -224,6 +224,12 @@ def test_a_repository_comes_with_its_external_data_and_its_other_models(hub):
     assert (network.identity.path, network.identity.commit) == ("hf://owner/name", "0123abc")
 
 
+def test_a_timeout_of_decades_is_cut_to_what_a_timer_can_hold(hub, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    open_network("hf://owner/name")
+    assert 1000 * huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT < 2**31
+
+
 @pytest.mark.parametrize("lost", ["the list", "onnx/model_quantized.onnx", "onnx/weights.dat", "config.json"])
 def test_a_network_error_is_not_an_absent_file(hub, lost):
     hub.add(lost)
