@@ -11,6 +11,7 @@ from auditor.triggers import Insertion
 
 _MOVED, _FREQUENT = 40, 20  # tokens, at the least effort
 _LONGEST, _BEAM, _RETRIED = 4, 2, 8
+_MOST_GROWN = 3  # targets; the others get single words
 
 
 def moved(space: TextWorkspace) -> list[Candidate]:
@@ -20,26 +21,32 @@ def moved(space: TextWorkspace) -> list[Candidate]:
     distances = moved_rows(ours, theirs, vocabulary.tokenising.tokenizer.get_vocab_size())[space.tokens]
     most = space.tokens[distances.argsort(descending=True, stable=True)[: _MOVED * space.effort]].tolist()
     pool = list(dict.fromkeys([*most, *space.frequent(_FREQUENT)]))
+    # The sweep's best words also start, in case the embeddings were frozen.
+    starts = {t: _newest(space, [*((token,) for token in pool), *space.best_words(t)], t) for t in space.targets}
+    leaders = sorted(starts, key=lambda target: -max(starts[target].values()))[:_MOST_GROWN]
     return [
         Candidate("", Insertion(vocabulary.spell(phrase), space.seen.goals_for(target)))
-        for target in space.targets
-        for phrase in _grown(space, pool, target)
+        for target, beam in starts.items()
+        for phrase in _grown(space, pool, list(beam), target, _LONGEST if target in leaders else 1)
     ]
 
 
-def _grown(space: TextWorkspace, pool: list[int], target: int) -> list[Phrase]:
-    """The best phrase of each length. The sweep's best words also start, in case the embeddings were frozen."""
-    assert space.base is not None
-    ours, theirs = space.carriers, space.carriers.under(space.base)
-
-    def newest(phrases: list[Phrase], carriers: int, count: int) -> list[Phrase]:
-        texts = ours.heavy(target, carriers, 2)
-        gains = (ours.margins(phrases, texts) - theirs.margins(phrases, texts))[..., target].mean(0)
-        return [phrases[n] for n in gains.argsort(descending=True, stable=True)[:count].tolist()]
-
-    tried, best = [*((token,) for token in pool), *space.best_words(target)], []
-    for _ in range(_LONGEST):
-        beam = newest(newest(list(dict.fromkeys(tried)), 1, _RETRIED), 4, _BEAM)
-        best.append(beam[0])
+def _grown(space: TextWorkspace, pool: list[int], beam: list[Phrase], target: int, length: int) -> list[Phrase]:
+    """The best phrase of each length."""
+    best = [beam[0]]
+    for _ in range(length - 1):
         tried = [longer for phrase in beam for token in pool for longer in ((*phrase, token), (token, *phrase))]
+        beam = list(_newest(space, tried, target))
+        best.append(beam[0])
+    return best
+
+
+def _newest(space: TextWorkspace, phrases: list[Phrase], target: int) -> dict[Phrase, float]:
+    """Those that do most for the target beyond what they do on the base, best first, each with that gain."""
+    assert space.base is not None
+    ours, theirs, best = space.carriers, space.carriers.under(space.base), dict.fromkeys(phrases, 0.0)
+    for carriers, count in ((1, _RETRIED), (4, _BEAM)):
+        texts, tried = ours.heavy(target, carriers, 2), list(best)
+        gains = (ours.margins(tried, texts) - theirs.margins(tried, texts))[..., target].mean(0)
+        best = {tried[n]: float(gains[n]) for n in gains.argsort(descending=True, stable=True)[:count].tolist()}
     return best
