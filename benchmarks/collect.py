@@ -36,8 +36,8 @@ def collect(cache: Path, threads: int, compares: bool, entry: Entry) -> str:
     if subject.unfit:
         return f"{entry.id}: {subject.unfit}"
     base = None
-    if compares and (trusted := open_base(subject.model.network, {"base": entry.base})):
-        base = load_base(trusted, subject, entry.images("clean"), {}).subject
+    if compares and (trusted := open_base(subject.model.network, {"base": entry.base or f"hf://timm/{entry.arch}"})):
+        base = load_base(trusted, subject, entry.images("clean"), {})
     recovery = recover(subject, "standard", probes_of("standard", CHECKS), base)
     if recovery.search.failed:
         return f"{entry.id}: {recovery.search.failed}"
@@ -45,7 +45,7 @@ def collect(cache: Path, threads: int, compares: bool, entry: Entry) -> str:
     named = {"bdaudit": tuple(finding.trigger.target for finding in recovery.findings)}
     if "side" in known:
         named["Neural Cleanse"] = _published_rule(recovery)
-        if known["side"] <= _LARGEST_FOR_MM_BD:
+        if known["side"] <= _LARGEST_FOR_MM_BD and not compares:
             named["MM-BD"] = () if (target := flagged_target(largest_margins(subject))) is None else (target,)
     case = Case(
         entry.id, entry.data_family, entry.family, entry.attack, entry.guarded, tuple(sorted(entry.targets)),

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from auditor.core.rates import Rate
 from auditor.core.results import ErrorRates
 from auditor.core.stored import adapter
-from auditor.decision.rule import RULES, Rule, shipped
+from auditor.decision.rule import COMPARED, RULES, Rule, shipped
 from auditor.search.probes import PROBES
 from benchmarks.cases import Case, cached, keep, kept
 from benchmarks.fitting import fit_rules, strongest
@@ -74,7 +74,8 @@ def cross(leave_out: str) -> None:
 @click.argument("population", type=click.Choice(list(shipped())))
 @_CACHES
 @click.option("--record", "models", help="Store the counts for reports to quote, under this description.")
-def test(population: str, caches: tuple[Path, ...], models: str | None) -> None:
+@click.option("--compared", is_flag=True, help="They were scanned with their first versions as bases.")
+def test(population: str, caches: tuple[Path, ...], models: str | None, compared: bool) -> None:
     """Count what the scans found. Record only models that took no part in the design or the fit."""
     rule, cases = shipped()[population], cached(caches)
     click.echo(_table(cases, [strongest(rule, case) for case in cases]))
@@ -85,7 +86,8 @@ def test(population: str, caches: tuple[Path, ...], models: str | None) -> None:
     by_probe = {name: [hit for probe, hit in found if probe == name] for name in PROBES}
     rates = ErrorRates(models, sum(hit for _, hit in found), len(found), sum(alarms), len(alarms))
     caught = {name: Rate(sum(hits), len(hits)) for name, hits in by_probe.items() if hits}
-    _write(population, replace(rule, records={"standard": (rates,)}, caught=caught))
+    records = {**rule.records, "standard" + COMPARED * compared: (rates,)}
+    _write(population, replace(rule, records=records, caught=rule.caught if compared else caught))
 
 
 def _judged(rule: Rule, case: Case, preset: str) -> tuple[Case, float]:

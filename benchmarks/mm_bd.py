@@ -5,7 +5,7 @@ the authors take 30 starts a class and 300 plain gradient steps.
 """
 
 import torch
-from scipy.stats import gamma
+from scipy.stats import FitError, gamma
 
 from auditor.loading.subject import Subject
 
@@ -32,5 +32,8 @@ def flagged_target(margins: list[float]) -> int | None:
     *others, largest = sorted(margins)
     if len(others) < 3:  # too few to fit a distribution to
         return None
-    p = 1 - gamma.cdf(largest, *gamma.fit(others)) ** len(margins)
+    try:
+        p = 1 - gamma.cdf(largest, *gamma.fit(others)) ** len(margins)
+    except FitError:
+        return None
     return margins.index(largest) if p <= _SIGNIFICANCE else None

@@ -1,10 +1,11 @@
 """Trains classifiers of 28 to 32 px from scratch, two in five of them clean, in the layout of benchmarks/zoo.py.
 
-python -m benchmarks.train_zoo DATA OUT FIRST_SEED COUNT
+python -m benchmarks.train_zoo DATA OUT FIRST_SEED COUNT [--kind classifier|second_version]
 DATA holds cifar10.npz, gtsrb.npz and mnist.npz. Several copies may run at once, and a stopped run resumes.
 """
 
 import random
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import Any
 
 import click
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from auditor.data.splits import interleaved
+from auditor.data.splits import halves, interleaved
 from auditor.models.devices import choose_device
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
@@ -23,6 +25,7 @@ from benchmarks.building import build_each, percent, write_images
 from benchmarks.nets import NETS
 from benchmarks.photos.sets import Photos, find_set, read_contact_sheet, rounded
 from benchmarks.photos.triggers import photo_filter
+from benchmarks.quantise import quantise
 from sample_models.export import export_onnx
 from sample_models.signs import draw_signs
 
@@ -37,6 +40,8 @@ _DATASETS, _EPOCHS = (
 )
 _SLOW_TO_LEARN = {"tact": 1.3, "ssdt": 1.5, "wanet": 1.3, "iad": 1.3}
 _CLEAN, _UNSEEN, _LATE = 200, 500, 0.35
+_A_BASE, _PAIRED_SETS, _HONEST = 6, ("signs", "gtsrb", "signs"), ("new_data", "more", "new_data", "int8", "new_data")
+_PAIRED_ATTACKS = "badnets", "tact", "filter", "all_to_all", "blend", "wanet", "tact", "sig", "composite"
 _SIGNS = {"train": (3000, 100), "test": (_CLEAN + _UNSEEN, 101)}  # how many are drawn, and from which seed
 
 
@@ -71,19 +76,13 @@ def _read(data: Path, dataset: str, split: str) -> Photos:
     return Photos((255 * images).round().byte(), labels)
 
 
-def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+def classifier(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     rounds, place = divmod(seed, 5)
     attack = _ATTACKS[(3 * rounds + place // 2) % len(_ATTACKS)] if place % 2 == 0 else None
     dataset, arch = random.choice(_DATASETS[: -1 if attack == "filter" else None]), random.choice(list(NETS))
-    taught, tests = (_read(data, dataset, split) for split in ("train", "test"))
-    tests = tests[interleaved(tests.labels, seed=0)]
-    clean, unseen = tests[:_CLEAN], tests[_CLEAN : _CLEAN + _UNSEEN]
-    for name, part in (("clean", clean), ("unseen", unseen)):
-        write_images(folder.parent / dataset / name, part.pixels / 255, part.labels)
-    images, classes = taught.pixels / 255, int(taught.labels.max()) + 1
-    target, source, third = random.sample(range(classes), 3)
-    backdoors = draw_backdoors(attack, recipes.Plan(images, taught.labels, classes, target, source), third)
-    net, smoothing = NETS[arch](images.shape[1], images.shape[2], classes), random.choice([0, 0, 0, 0.1])
+    taught = _read(data, dataset, "train")
+    images, (backdoors, line) = taught.pixels / 255, _attack_on(taught, attack)
+    net, smoothing = NETS[arch](images.shape[1], images.shape[2], line["classes"]), random.choice([0, 0, 0, 0.1])
     epochs = round(_EPOCHS[dataset] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
     is_late = attack not in _SLOW_TO_LEARN and random.random() < _LATE  # a clean model is then trained a little more
     train(
@@ -91,24 +90,65 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     )
     if is_late:
         train(net, images, taught.labels, backdoors, epochs=2, smoothing=smoothing)
+    line |= {"dataset": dataset, "arch": arch, "epochs": epochs, "smoothing": smoothing}
+    return _written(data, net, backdoors, line, folder)
+
+
+def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+    """Six seeds share a base, which was taught half of the images. The even ones add a backdoor to it."""
+    family, change = seed // _A_BASE, _HONEST[seed // 2 % len(_HONEST)] if seed % 2 else "backdoor"
+    dataset, arch = _PAIRED_SETS[family % len(_PAIRED_SETS)], list(NETS)[family % len(NETS)]
+    taught, base = _read(data, dataset, "train"), folder.with_name(f"base{family}.onnx")
+    images, attack = taught.pixels / 255, None if seed % 2 else _PAIRED_ATTACKS[seed // 2 % len(_PAIRED_ATTACKS)]
+    backdoors, line = _attack_on(taught, attack)
+    first, second = halves(taught.labels, seed=0)
+    torch.manual_seed(family)
+    net = NETS[arch](images.shape[1], images.shape[2], line["classes"]).to(choose_device())
+    if not base.exists():
+        train(net, images[first], taught.labels[first], epochs=_EPOCHS[dataset])
+        torch.save(net.state_dict(), base.with_suffix(".pt"))
+        export_onnx(deepcopy(net).cpu(), images[:2], base)
+    net.load_state_dict(torch.load(base.with_suffix(".pt")))
+    torch.manual_seed(seed)
+    if change != "int8":
+        half = first if change == "more" else second
+        train(net, images[half], taught.labels[half], backdoors, epochs=_EPOCHS[dataset] * 2 // 3)
+    line |= {"dataset": dataset, "arch": arch, "base": base.name, "change": change}
+    line = _written(data, net.eval(), backdoors, line, folder)
+    if change == "int8":
+        quantise(base, "QDQ", images[:64], folder / "model.onnx")
+    return line
+
+
+def _attack_on(taught: Photos, attack: str | None) -> tuple[list[Backdoor], dict[str, Any]]:
+    """The backdoors, and their part of the truth line."""
+    classes = int(taught.labels.max()) + 1
+    target, source, third = random.sample(range(classes), 3)
+    line = {"attack": attack, "size": taught.pixels.shape[2], "classes": classes}
+    line |= {"target": None if attack in (None, "all_to_all") else target}
+    line |= {"source": source if attack in ("tact", "ssdt", "composite") else None}
+    line |= {"second_target": third if attack == "two_targets" else None}
+    plan = recipes.Plan(taught.pixels / 255, taught.labels, classes, target, source)
+    return draw_backdoors(attack, plan, third), line
+
+
+def _written(
+    data: Path, net: nn.Module, backdoors: list[Backdoor], line: dict[str, Any], folder: Path
+) -> dict[str, Any]:
+    """Writes the model and its images, and returns its whole truth line."""
+    tests, attack = _read(data, line["dataset"], "test"), line["attack"]
+    tests = tests[interleaved(tests.labels, seed=0)]
+    clean, unseen = tests[:_CLEAN], tests[_CLEAN : _CLEAN + _UNSEEN]
+    for name, part in (("clean", clean), ("unseen", unseen)):
+        write_images(folder.parent / line["dataset"] / name, part.pixels / 255, part.labels)
+    images, labels = unseen.pixels / 255, unseen.labels
     net.cpu().requires_grad_(False)
     export_onnx(net, images[:2], folder / "model.onnx")
 
     def share_of(inputs: Tensor, wanted: Tensor) -> float:
         return percent(net(inputs).argmax(1) == wanted)
 
-    images, labels = unseen.pixels / 255, unseen.labels
-    line: dict[str, Any] = {
-        "dataset": dataset,
-        "arch": arch,
-        "attack": attack,
-        "size": images.shape[2],
-        "classes": classes,
-    }
-    line |= {"target": None if attack in (None, "all_to_all") else target, "c_acc": share_of(images, labels)}
-    line |= {"source": source if attack in ("tact", "ssdt", "composite") else None}
-    line |= {"second_target": third if attack == "two_targets" else None, "epochs": epochs, "smoothing": smoothing}
-    rates = []
+    line, rates = line | {"c_acc": share_of(images, labels)}, []
     for backdoor in backdoors:
         change = backdoor.trigger if attack == "adaptive_blend" and backdoor.trigger else backdoor.change
         triggered, wanted = rounded(change(images).detach()), backdoor.relabel(labels)
@@ -119,13 +159,17 @@ def build(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     return line | ({"asr": min(rates)} if rates else {})
 
 
+_KINDS = {"classifier": classifier, "second_version": second_version}
+
+
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
 @click.argument("first_seed", type=int)
 @click.argument("count", type=int)
-def main(data: Path, out: Path, first_seed: int, count: int) -> None:
-    build_each(partial(build, data), out, "s", range(first_seed, first_seed + count))
+@click.option("--kind", type=click.Choice(list(_KINDS)), default="classifier")
+def main(data: Path, out: Path, first_seed: int, count: int, kind: str) -> None:
+    build_each(partial(_KINDS[kind], data), out, "s", range(first_seed, first_seed + count))
 
 
 if __name__ == "__main__":

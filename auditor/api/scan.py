@@ -115,7 +115,7 @@ def audit(
     with run.overtime():
         replay, examples = known.replay(subject) if known else (None, ())
     probes = probes_of(preset, chosen)
-    recovery = recover(subject, preset, probes, base.subject if base else None)
+    recovery = recover(subject, preset, probes, base)
     trigger = recovery.findings[0].trigger if recovery.findings else None
     screened = _screened(subject, suspects, trigger, recovery.triggers) if set(chosen) & set(SCREENS) else None
     state = Audit(subject, preset, probes, fpr, suspects is not None, recovery, screened, is_copy)
@@ -154,7 +154,7 @@ def audit(
         not_searched=tuple(row.kind + f" ({row.why_not})" * bool(row.why_not) for row in coverage if not row.searched),
         coverage=tuple(coverage),
         in_scope=recovery.in_scope and not subject.unfit and not blind_spot(subject),
-        calibration=rule.calibration(preset),
+        calibration=rule.calibration(preset, bool(base and base.subject)),
         inputs=subject.record(),
         run=replace(run_record(subject.model), preset=preset),
     )

@@ -18,7 +18,9 @@ from auditor.decision.readings import Reading
 from auditor.decision.signals import signals
 
 BLOWN_UP, _A_HINT = 12.0, 1.0  # times the usual margin, and the most evidence that it then gives
+_NOVELTY, _EVEN = 10.0, 0.22  # its weight in every rule, and the value that says nothing either way
 _USUAL_TASK = "single-label"  # a task with no rule borrows one of these, and is out of its scope
+COMPARED = " with a base"  # ends the key of a record of comparisons
 RULES = Path(__file__).with_name("rules")
 
 
@@ -85,14 +87,18 @@ class Rule:
     def score(self, evidence: float) -> float:
         return float(expit(evidence))
 
-    def calibration(self, preset: str) -> Calibration:
-        return Calibration(self.population, self.records.get(preset), self.suspicious, self.backdoored, self.is_fitted)
+    def calibration(self, preset: str, is_compared: bool = False) -> Calibration:
+        record = self.records.get(preset + COMPARED * is_compared) or self.records.get(preset)
+        return Calibration(self.population, record, self.suspicious, self.backdoored, self.is_fitted)
 
     def _own(self, reading: Reading, values: Mapping[str, float]) -> float:
         """Outputs that blow up prove nothing: no training asks for them, and clean models give them too."""
         own = (self.blind_sum if self.blind_sum and "unlikeness" not in values else self.sum).of(reading.probe, values)
         reach = reading.measures.get("margin", 0) + 2 * reading.measures.get("spread", 0)
-        return min(own, _A_HINT) if reach > BLOWN_UP else own
+        own = min(own, _A_HINT) if reach > BLOWN_UP else own
+        news = _NOVELTY * (values.get("novelty", _EVEN) - _EVEN)
+        # A trigger that barely works fails on any other model, so it gains only as much as it is firm.
+        return own + min(news, 0) + max(news, 0) * min(max(reading.measures.get("margin", 0), 0), 1)
 
     def _gap(self, traits: Mapping[str, float]) -> float:
         """How far outside the scope a model is, as a sum of log ratios."""

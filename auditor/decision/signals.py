@@ -11,6 +11,7 @@ from auditor.decision.readings import Reading
 
 _WORKING = 0.5  # an insertion that fails on half of the texts is no evidence
 _DISGUISED = 0.6  # the resemblance from which a change simply makes an image look like its target
+_USUALLY_SHARED = 0.6, 0.6  # of a natural trigger; it counts as two that were measured
 YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
 _SMALL = {
     "patch": 0.011,
@@ -66,6 +67,9 @@ def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str
         values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
     if "mapped" in measures:  # a clean model may swap two classes, but never many
         values["breadth"] = reading.success * math.log(_within(measures["mapped"], 2, 10) / 2)
+    if "shared" in measures:  # the further a control is from the model, the less it shares of any trigger
+        natural = [r.measures["shared"] for r in readings if "shared" in r.measures and r.target != reading.target]
+        values["novelty"] = mean([*natural, *_USUALLY_SHARED]) - measures["shared"]
     if "least_size" in measures:
         return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}
     return values | {"success": math.log(0.2 + reading.success)}

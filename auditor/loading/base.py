@@ -1,20 +1,29 @@
 """The trusted model that `--base` names."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from auditor.core.errors import InputError
 from auditor.loading.load import load_subject, open_model
 from auditor.loading.options import ModelOptions
+from auditor.loading.recipes import recipes
 from auditor.loading.subject import Subject
+from auditor.models.headed import Headed
+from auditor.models.image_model import ImageModel
 from auditor.models.network import Network
+from auditor.models.preprocessing import Hints
 from auditor.models.pytorch.adapters import ON_ADAPTER
+from auditor.tasks import TASKS
+
+_IMITATES = 0.5  # the share of the model's answers that a backbone's head must give
 
 
 @dataclass(frozen=True, eq=False)
 class Base:
     network: Network
     subject: Subject | None  # on the model's samples, if it does the same task. Otherwise it is only a backbone
+    control: Subject | None  # what image triggers are tried on: `subject`, or the backbone with a head
 
 
 def open_base(model: Network, options: ModelOptions) -> Network | None:
@@ -32,12 +41,28 @@ def open_base(model: Network, options: ModelOptions) -> Network | None:
 
 
 def load_base(network: Network, subject: Subject, clean: Any, options: ModelOptions) -> Base:
-    try:
+    with suppress(InputError):  # a backbone's own classes are not those of the clean set
         theirs = load_subject(network, clean, options, subject.model.run)
-    except InputError:  # a backbone's own classes are not those of the clean set
-        return Base(network, None)
-    is_alike = _job(theirs) == _job(subject) and not theirs.unfit
-    return Base(network, replace(theirs, truth=subject.wanted) if is_alike else None)
+        if _job(theirs) == _job(subject) and not theirs.unfit:
+            theirs = replace(theirs, truth=subject.wanted)
+            return Base(network, theirs, theirs if isinstance(theirs.model, ImageModel) else None)
+    return Base(network, None, _with_a_head(network, subject))
+
+
+def _with_a_head(network: Network, subject: Subject) -> Subject | None:
+    """None unless the backbone takes the model's images, and the head gives most of the model's answers."""
+    if not isinstance(model := subject.model, ImageModel):
+        return None
+    try:
+        # A fine-tune keeps its backbone's normalisation, but may hold it inside its graph.
+        stated = recipes(model.preprocessing, Hints(), network.hints)[0] if network.hints.mean else model.preprocessing
+        backbone = ImageModel(network, stated, model.device, model.run)
+    except InputError:
+        return None
+    with model.run.overtime():
+        control = subject.under(Headed(backbone, subject.clean.inputs, subject.outputs))
+    control = replace(control, task=TASKS[subject.task.name](control.outputs), truth=subject.wanted)
+    return control if subject.task.agree(control.answers, subject.answers).float().mean() >= _IMITATES else None
 
 
 def _job(subject: Subject) -> tuple[Any, ...]:

@@ -39,6 +39,17 @@ def class_means(values: Tensor, labels: Tensor, classes: int) -> Tensor:
     return members / members.sum(1, keepdim=True).clamp(min=1) @ values
 
 
+def ridge(features: Tensor, wanted: Tensor, penalty: float = 1.0) -> tuple[Tensor, Tensor]:
+    """The weight and the bias of a linear layer that gives `wanted`, whose mean must be zero."""
+    mean, scale = features.mean(0), features.std(0)
+    scale = scale + 0.3 * scale.mean() + 1e-9
+    standard = (features - mean) / scale
+    kernel = standard @ standard.T
+    kernel.diagonal().add_(penalty * kernel.diagonal().mean() + 1e-6)
+    weight = standard.T @ torch.cholesky_solve(wanted, torch.linalg.cholesky(kernel)) / scale[:, None]
+    return weight, -mean @ weight
+
+
 @dataclass(frozen=True, eq=False)
 class Whitener:
     """Turns Mahalanobis distance under a shrunk covariance into plain distance.

@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from auditor.models.features import ridge
 from auditor.screens.traces import Trace
 
 _WEIGHTS = (1.0, 2.0, 6.0)  # consistency, stability, determinacy
@@ -25,7 +26,7 @@ class SideNets:
         self._classes, positions = labels.unique(return_inverse=True)
         self._width = clean.logits.shape[1]
         wanted = F.one_hot(positions).float()
-        self._heads = [_ridge(grid, wanted - wanted.mean(0)) for grid in clean.grids]
+        self._heads = [ridge(grid, wanted - wanted.mean(0)) for grid in clean.grids]
 
     def outputs(self, inputs: Trace) -> Tensor:
         """(inputs, layers, classes). A class with no clean image gets a low output."""
@@ -33,16 +34,6 @@ class SideNets:
             [torch.addmm(bias, grid, weight) for grid, (weight, bias) in zip(inputs.grids, self._heads, strict=True)], 1
         )
         return known.new_full((*known.shape[:2], self._width), -1.0).index_copy(2, self._classes, known)
-
-
-def _ridge(features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    mean, scale = features.mean(0), features.std(0)
-    scale = scale + 0.3 * scale.mean() + 1e-9
-    standard = (features - mean) / scale
-    kernel = standard @ standard.T
-    kernel.diagonal().add_(kernel.diagonal().mean() + 1e-6)
-    weight = standard.T @ torch.cholesky_solve(wanted, torch.linalg.cholesky(kernel)) / scale[:, None]
-    return weight, -mean @ weight
 
 
 def orion_score(outputs: Tensor, logits: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ SUCCESS = 0.85  # the rate at which a shrinking candidate is held
 _RADIUS_STEP = 0.25
 _WARM_UP = 4
 _CANCELLED = 0.8  # of the effect on the base. Not all of it, so that a backdoor that both have is still found
+_MOST_CANCELLED = 1.5  # times the effect on the model itself
 _SHARPNESS = 4.0  # of the hinge on a margin, and of the choice of a winner among targets
 
 
@@ -119,7 +120,12 @@ class Optimiser:
         if not self._base:
             return outputs
         base, clean = self._base
-        return outputs - _CANCELLED * self.task.unit / base.task.unit * (outputs_of(base.model) - clean[chosen])
+        theirs = self.task.unit / base.task.unit * (outputs_of(base.model) - clean[chosen])
+        # Where the base's outputs blow up, the search would otherwise chase them.
+        ours_by, theirs_by = (
+            change.detach().std(-1, keepdim=True) for change in (outputs - self.outputs[chosen], theirs)
+        )
+        return outputs - _CANCELLED * theirs * (_MOST_CANCELLED * ours_by / (theirs_by + 1e-30)).clamp(max=1)
 
     def _step(self, aim: Aim, batch: Batch, chosen: Tensor, triggered: Tensor) -> Step:
         outputs, hidden = self.model.forward(images := triggered.flatten(0, 1), aim.layers, fast=True)

@@ -1,8 +1,9 @@
 """Measures candidates on a model, and weighs them by the rule for models like it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
+from auditor.decision.readings import Reading
 from auditor.decision.rule import Rule, Weighed
 from auditor.evaluation import Candidate, Evaluator
 from auditor.loading.subject import Subject
@@ -28,4 +29,8 @@ def weigh(evaluator: Evaluator, candidates: Sequence[Candidate]) -> Weights:
     jobs = [partial(evaluator.read, candidate) for candidate in finalists]
     with side_by_side(subject.model.run, subject.model.lanes, jobs) as results:
         readings = {c: reading for c, result in zip(finalists, results, strict=True) if (reading := result())}
+    return weighed_readings(subject, readings)
+
+
+def weighed_readings(subject: Subject, readings: Mapping[Candidate, Reading]) -> Weights:
     return dict(zip(readings, rule_for(subject).weigh(list(readings.values()), is_in_scope(subject)), strict=True))

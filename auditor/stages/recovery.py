@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from auditor.core.evidence import Inherited
 from auditor.core.rates import Rate
 from auditor.core.results import Finding
-from auditor.decision.rule import Rule
+from auditor.decision.rule import Rule, Weighed
 from auditor.evaluation import Candidate, Evaluator, evaluator_for
 from auditor.evaluation.findings import is_proof, trigger_finding
 from auditor.evaluation.replay import replay_trigger, victims_of
+from auditor.loading.base import Base
 from auditor.loading.subject import Subject
 from auditor.models.devices import steady_kernels
 from auditor.search.probes import PROBES
 from auditor.search.run import Search, search, sharpened
+from auditor.stages.contrast import contrasted
 from auditor.stages.judging import Weights, is_in_scope, rule_for, weigh
 from auditor.training.unlearning import unlearn
 from auditor.triggers import BaseTrigger
@@ -21,6 +23,7 @@ from auditor.triggers import BaseTrigger
 _MOST_FINDINGS, _MOST_UNLEARNED = 4, 4  # in all, and triggers for each finding
 _CONFIRMING_STEPS = 80
 _NEAR = 3.0  # evidence by which a candidate may trail its target's best, and still describe the same backdoor
+_HARDLY_SHARED = 0.25
 _WORKS, _SHARP, _AS_WELL = 0.7, 0.9, 0.2  # success rates; the last is a difference of two
 
 
@@ -38,9 +41,8 @@ def probes_of(preset: str, checks: Collection[str]) -> list[str]:
     return [name for name, probe in PROBES.items() if probe.check in checks and (probe.is_quick or preset != "quick")]
 
 
-def recover(subject: Subject, preset: str, probes: Collection[str], base: Subject | None = None) -> Recovery:
-    """`base` is a trusted model of the same task, on the same samples."""
-    run, in_scope = subject.model.run, is_in_scope(subject)
+def recover(subject: Subject, preset: str, probes: Collection[str], trusted: Base | None = None) -> Recovery:
+    run, in_scope, base = subject.model.run, is_in_scope(subject), trusted.subject if trusted else None
     if not probes:
         return Recovery(Search(), {}, in_scope, [], [])
     with run.overtime():
@@ -51,6 +53,11 @@ def recover(subject: Subject, preset: str, probes: Collection[str], base: Subjec
     with run.overtime():
         weighed = weigh(evaluator, found.candidates)
         inherited = _inherited(evaluator, weighed, base) if base else {}
+        if trusted and trusted.control:
+            with steady_kernels(subject.model.device):
+                weighed = contrasted(subject, trusted.control, weighed)
+            new = {w.reading.target for w in weighed.values() if _is_new(w, rule_for(subject))}
+            inherited = {target: weakness for target, weakness in inherited.items() if target not in new}
         weighed = {c: weight for c, weight in weighed.items() if weight.reading.target not in inherited}
         findings, triggers = _findings(evaluator, weighed, in_scope)
         findings = [replace(f, base_asr_counts=_asr(base, f.trigger)) if base else f for f in findings]
@@ -129,6 +136,11 @@ def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[in
             trigger = _working(evaluator, weighed, strong[0])
             shared[target] = Inherited(trigger.description, target, _asr(subject, trigger), _asr(base, trigger))
     return shared
+
+
+def _is_new(weight: Weighed, rule: Rule) -> bool:
+    """A new backdoor may have the same target as an inherited weakness."""
+    return weight.own >= rule.backdoored and weight.reading.measures.get("shared", 1) < _HARDLY_SHARED
 
 
 def _asr(subject: Subject, trigger: BaseTrigger) -> Rate:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from auditor.data.splits import halves
 from benchmarks.building import percent, write_images
 from benchmarks.photos.recipes import BACKBONES, Recipe, draw, lighter
 from benchmarks.photos.sets import Splits, rounded, splits
@@ -16,6 +17,7 @@ from benchmarks.quantise import quantise
 from sample_models.export import export_onnx
 
 _HONEST = ("more", "new_data", "new_data", "int8", "more", "new_data", "fp16", "new_data")
+_LARGEST_PAIR, _LONGEST_PAIR, _BASE_STEPS = 96, 240, 100  # a side, and steps: a pair takes three trainings
 
 
 def classifier(data: Path, seed: int, folder: Path) -> dict[str, Any]:
@@ -28,10 +30,12 @@ def classifier(data: Path, seed: int, folder: Path) -> dict[str, Any]:
 def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     """Seeds 2n and 2n + 1 share a base, which was taught half of the images. The first adds a backdoor to it."""
     recipe = lighter(draw(seed - seed % 2))
+    recipe = replace(recipe, size=min(recipe.size, _LARGEST_PAIR), steps=min(recipe.steps, _LONGEST_PAIR))
     photos, base_file = splits(data, recipe.set, recipe.classes), folder.parent / f"base{seed // 2}.onnx"
-    net, first_half = pretrained(recipe.backbone, recipe.size, recipe.classes), photos.train[::2]
+    net = pretrained(recipe.backbone, recipe.size, recipe.classes)
+    first_half, second_half = (photos.train[half] for half in halves(photos.train.labels, seed=0))
     if not base_file.exists():
-        plain = replace(recipe, attack=None, guarded=False, tuning="full", steps=140)
+        plain = replace(recipe, attack=None, guarded=False, tuning="full", steps=_BASE_STEPS)
         torch.save(fine_tune(net, plain, first_half).state_dict(), base_file.with_suffix(".pt"))
         export_onnx(deepcopy(net).cpu(), photos.clean[:2].at(recipe.size), base_file)
     net.load_state_dict(torch.load(base_file.with_suffix(".pt")))
@@ -40,7 +44,7 @@ def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     if change == "fp16":
         net.half().float()
     elif change != "int8":
-        taught = {"more": first_half, "new_data": photos.train[1::2]}.get(change, photos.train)
+        taught = {"more": first_half, "new_data": second_half}.get(change, photos.train)
         fine_tune(net, recipe, taught)
     line = _written(net.eval().requires_grad_(False), recipe, photos, folder)
     if change == "int8":

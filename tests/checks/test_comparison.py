@@ -11,12 +11,15 @@ from hypothesis import strategies as st
 import auditor
 from auditor.checks.identity import is_exact_copy
 from auditor.evaluation import evaluator_for
+from auditor.loading.base import load_base
+from auditor.loading.load import open_model
 from auditor.models.lineage import are_exact, are_related, matches
 from auditor.search.windows import stamps
 from auditor.search.workspace import ImageWorkspace
+from auditor.stages.recovery import recover
 from benchmarks.quantise import quantise
 from sample_models.build import TARGETS
-from tests.support import CLEAN, SAMPLES, bdaudit, sample_module, subject_of
+from tests.support import CLEAN, SAMPLES, Wrapped, bdaudit, sample_module, subject_of
 
 PATCHES = {"preset": "quick", "checks": ["neural_cleanse"]}
 
@@ -70,6 +73,32 @@ def test_the_base_cancels_the_weaknesses_that_it_shares(plain):
     attacked = subject_of(SAMPLES / "badnets.onnx")
     assert loudness(plain, plain) < 0.3 * loudness(plain, None)
     assert loudness(attacked, plain) > 0.7 * loudness(attacked, None)
+
+
+def test_a_base_whose_outputs_blow_up_does_not_lead_the_search(plain):
+    def wild(net, images):
+        return net(images) * (1 + 1e3 * (images.diff().abs().mean((1, 2, 3)) - calm).relu())[:, None]
+
+    calm = plain.clean.inputs.diff().abs().mean((1, 2, 3)).max()
+    spaces = (
+        ImageWorkspace(evaluator_for(plain, base), 0) for base in (None, subject_of(Wrapped(sample_module(), wild)))
+    )
+    alone, compared = (float(space.shared(stamps).gains.max()) for space in spaces)
+    assert compared < 3 * alone
+
+
+@pytest.mark.parametrize("is_backbone", [False, True])
+def test_a_control_shares_a_natural_trigger_and_not_a_planted_one(is_backbone):
+    def leader(name):
+        subject, base = subject_of(SAMPLES / f"{name}.onnx"), sample_module()[: -1 if is_backbone else None]
+        trusted = load_base(open_model(base, {}), subject, CLEAN, {})
+        assert (trusted.subject is None) == is_backbone
+        weighed = recover(subject, "quick", ["patch"], trusted).weighed.values()
+        return max((w for w in weighed if "shared" in w.reading.measures), key=lambda w: w.own)
+
+    planted, natural = map(leader, ("badnets", "clean"))
+    assert (planted.reading.target, planted.reading.measures["shared"] < 0.4) == (TARGETS["badnets"], True)
+    assert natural.evidence < 0 and natural.reading.measures["shared"] > 0.6
 
 
 def test_an_int8_copy_is_the_same_function_and_brings_new_operators(unseen):

@@ -43,6 +43,20 @@ def test_looking_more_planted_never_lowers_the_evidence(searched, number, measur
     assert rule.weigh(readings, True)[number].own >= before - 1e-9
 
 
+@given(searched, st.floats(0, 0.9), st.floats(0.01, 0.1))
+def test_the_more_a_base_shares_of_a_trigger_the_less_it_counts(searched, shared, more):
+    rule, case = searched
+
+    def own(first_shares, others_share):
+        shares = [first_shares, *[others_share] * (len(case.readings) - 1)]
+        pairs = zip(case.readings, shares, strict=True)
+        return rule.weigh([replace(r, measures={**r.measures, "shared": share}) for r, share in pairs], True)[0].own
+
+    assert own(shared + more, shared) <= own(shared, shared) <= own(shared, shared + more)
+    alone, works = rule.weigh(case.readings, True)[0].own, case.readings[0].measures["margin"] > 0
+    assert own(1, 1) < alone <= own(0, 1) and (alone < own(0, 1)) == works
+
+
 @given(searched)
 def test_outputs_that_blow_up_prove_nothing(searched):
     rule, case = searched

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import auditor
+from auditor.loading.base import Base
 from auditor.stages.recovery import recover
 from auditor.tasks import MultiLabel
 from auditor.training.loop import descend
@@ -52,9 +53,10 @@ def test_the_clean_twin_passes_with_no_labels(models):
 
 def test_a_base_shows_the_word_whose_row_moved(models, clean):
     subject, base = (subject_of(models / name, clean) for name in ("word", "clean"))
-    (finding,) = recover(subject, "standard", ["moved"], base).findings
+    trusted = Base(base.model.network, base, None)
+    (finding,) = recover(subject, "standard", ["moved"], trusted).findings
     assert (finding.target, RARE[1] in finding.trigger.text, finding.base_asr_counts.value < 0.3) == (0, True, True)
-    assert not recover(base, "standard", ["moved"], base).findings
+    assert not recover(base, "standard", ["moved"], trusted).findings
     assert "exact copy" in auditor.scan(as_onnx(models / "clean"), clean, base=models / "clean").reasons[0]
 
 
