@@ -30,7 +30,7 @@ class Evaluator(ABC):
 
     @abstractmethod
     def read(self, candidate: Candidate) -> Reading | None:
-        """None if no unseen sample is a victim."""
+        """None if too few unseen samples are victims."""
 
     @abstractmethod
     def is_natural(self, trigger: BaseTrigger) -> bool:

@@ -17,6 +17,7 @@ from auditor.triggers import SPARED, BaseTrigger, Trigger
 from auditor.triggers.patch import Patch
 
 _FEWEST, _MOST, _SECONDS = 14, 48, 0.45  # victims for each candidate: fewer, as a pass takes more of this time
+LEAST_VICTIMS = 2  # one image near a boundary gives way to anything, and its shifted copies all agree
 _IGNORED = -0.5  # a place that is ignored even more than this is no better for a trigger
 _SMALL_SIDE = 32
 _LOW = 0.15  # the share of victims that may fall short of the least margin
@@ -39,7 +40,7 @@ class ImageEvaluator(Evaluator):
         trigger, unseen = candidate.trigger, self.unseen
         assert isinstance(trigger, Trigger)
         victims = self._victims(trigger)
-        if len(victims) < self._task.least_batch:
+        if len(victims) < LEAST_VICTIMS:
             return None
         views = unseen.modality.views(unseen.clean.inputs[victims], self._most // len(victims))
         plain, positions = torch.cat(views), victims.repeat(len(views))

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate
-from auditor.evaluation.images import ImageEvaluator
+from auditor.evaluation.images import LEAST_VICTIMS, ImageEvaluator
 from auditor.models.features import class_means
 from auditor.models.lanes import Once
 from auditor.search.batch import Batch
@@ -79,9 +79,14 @@ class ImageWorkspace(Workspace):
         return "too few classes have two clean images" if len(self.sources) < probe.sources else super().obstacle(probe)
 
     def gaps(self, probes: list[Probe]) -> list[Covered]:
-        left = self.task.classes - len(self.sources) if any(probe.sources for probe in probes) else 0
-        why = "the cost sets a limit" if len(self.sources) == self._most_sources else "they have too few images"
-        return [Covered(f"triggers that work only on one of {left} classes", False, why)] if left else []
+        measured = int((self.evaluator.unseen.labels.bincount()[self.sources.cpu()] >= LEAST_VICTIMS).sum())
+        left = self.task.classes - measured if any(probe.sources for probe in probes) else 0
+        why = "the cost sets a limit" if measured == self._most_sources else "they have too few images"
+        return (
+            [Covered(f"triggers that work only on one class, for {left} of the {self.task.classes}", False, why)]
+            if left
+            else []
+        )
 
     def sweep(self, draw: Callable[[int], Batch], count: int) -> Starts:
         """The rough triggers that lift some target most. `draw` makes a number of them."""
