@@ -1,6 +1,6 @@
 """Times the commands beside plain fp32 PyTorch work on the same model, in one run.
 
-python -m benchmarks.speed MODEL.onnx CLEAN [--growth] [--cleanse] [--peer TRAINING_IMAGES] [--busy]
+python -m benchmarks.speed MODEL.onnx CLEAN [--growth] [--cleanse] [--peer TRAINING_IMAGES] [--busy] [--base OLD]
 """
 
 import resource
@@ -108,7 +108,16 @@ def beside_a_busy_core(*words: object) -> float:
 )
 @click.option("--peer", "training_images", default=0, help="Also time trojanzoo, for a training set of this size.")
 @click.option("--busy", is_flag=True, help="Also time a scan beside a process that holds one core.")
-def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool, training_images: int, busy: bool) -> None:
+@click.option("--base", "bases", multiple=True, help="Also time a comparison with this model.")
+def main(
+    model: Path,
+    clean: Path,
+    with_growth: bool,
+    with_cleanse: bool,
+    training_images: int,
+    busy: bool,
+    bases: tuple[str, ...],
+) -> None:
     command("inspect", model)  # so that no timing pays for a cold disk
     with tempfile.TemporaryDirectory() as scratch:
         scan = "scan", model, "--clean", clean, "--fail-on", "never", "-o", f"{scratch}/report.html", "--cache", scratch
@@ -117,6 +126,10 @@ def main(model: Path, clean: Path, with_growth: bool, with_cleanse: bool, traini
         click.echo(f"--help: {min(command('--help') for _ in range(3)):.2f} s")
         if busy:
             click.echo(f"beside a busy core: {beside_a_busy_core(*scan[:-2]) / scans['standard']:.1f} times as long")
+        for base in bases:
+            click.echo(
+                f"with --base {base}: {command(*scan[:-2], '--base', base) / scans['standard']:.1f} times as long"
+            )
         if with_growth:
             growth(model, clean, Path(scratch))
     subject = load_subject(model, clean, {})
