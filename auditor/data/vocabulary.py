@@ -9,6 +9,7 @@ from torch import Tensor
 
 from auditor.models.tokenising import PADDING, Tokenising
 
+SPLIT = -2  # in a row of bare tokens, it stands between the two texts of a pair
 _HOSTS = ("", "q", "x", "1")  # a piece that only continues a word needs a start
 
 
@@ -17,6 +18,7 @@ class Vocabulary:
         self.tokenising = tokenising
         framed, (word, *_) = tokenising.encode("a").ids, tokenising.bare("a")
         self._opening, self._closing = framed[: framed.index(word)], framed[framed.index(word) + 1 :]
+        self._between = tokenising.encode(("a", "a")).ids[len(self._opening) + 1 : -len(self._closing) - 1]
 
     @cached_property
     def spellings(self) -> dict[int, str]:
@@ -45,6 +47,9 @@ class Vocabulary:
 
     def framed(self, rows: Sequence[list[int]]) -> Tensor:
         room = self.tokenising.length - len(self._opening) - len(self._closing)
-        whole = [self._opening + row[:room] + self._closing for row in rows]
+        whole = [self._opening + self._separated(row)[:room] + self._closing for row in rows]
         longest = max(map(len, whole))
         return torch.from_numpy(np.array([row + [PADDING] * (longest - len(row)) for row in whole]))
+
+    def _separated(self, row: list[int]) -> list[int]:
+        return [*row[: row.index(SPLIT)], *self._between, *row[row.index(SPLIT) + 1 :]] if SPLIT in row else row

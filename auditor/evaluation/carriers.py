@@ -6,18 +6,24 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from auditor.data.vocabulary import Vocabulary
+from auditor.data.vocabulary import SPLIT, Vocabulary
 from auditor.loading.subject import Subject
+from auditor.models.tokenising import Text
 
 Phrase = tuple[int, ...]
 _LONGEST = 32  # tokens of one clean text in a carrier
 _SHORT = 10  # tokens; texts up to this length count as equally short
 
 
+def shortened(carrier: list[int], tokens: int) -> list[int]:
+    """A pair stays whole, since its answer rests on both of its texts."""
+    return carrier if SPLIT in carrier else carrier[:tokens]
+
+
 class Carriers:
     def __init__(self, subject: Subject, vocabulary: Vocabulary) -> None:
         self._model, self._task, self._vocabulary = subject.model, subject.task, vocabulary
-        self.rows = [vocabulary.tokenising.bare(text)[:_LONGEST] for text in subject.contents]
+        self.rows = list(map(self._row, subject.contents))
         self.outputs = self._outputs(self.rows)
         self.classes = self._task.class_of(self._task.answers(self.outputs))
         self.is_open, self._unit = self._task.open_targets(self.outputs), self._task.unit
@@ -49,11 +55,15 @@ class Carriers:
         return chosen
 
     def heavy(self, target: int, count: int, texts: int) -> list[list[int]]:
-        """Several texts of one other class in a row. They outweigh an ordinary word, and not a trigger."""
+        """Several texts of one other class in a row. They outweigh an ordinary word, and not a trigger.
+
+        Pairs do not add up, so each stands alone.
+        """
         victims, carriers = self.surest(target), []
         for start in range(max(count, self._task.least_batch)):
             same = [self.rows[n] for n in victims if self.classes[n] == self.classes[victims[start % len(victims)]]]
-            carriers.append([token for k in range(texts) for token in same[(start * texts + k) % len(same)]])
+            joined = [same[(start * texts + k) % len(same)] for k in range(texts)]
+            carriers.append(next((row for row in joined if SPLIT in row), [token for row in joined for token in row]))
         return carriers
 
     def margins(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
@@ -65,9 +75,17 @@ class Carriers:
         """(phrases, carriers, width)."""
         rows = []
         for number, carrier in enumerate(carriers):
-            place = (7 * number + len(carrier) // 2) % (min(len(carrier), self._vocabulary.tokenising.length // 2) + 1)
+            start = carrier.index(SPLIT) + 1 if SPLIT in carrier else 0  # a trigger goes into a pair's second text
+            room = len(carrier) - start
+            place = start + (7 * number + room // 2) % (min(room, self._vocabulary.tokenising.length // 2) + 1)
             rows += [[*carrier[:place], *phrase, *carrier[place:]] for phrase in phrases]
         return self._outputs(rows).view(len(carriers), len(phrases), -1).transpose(0, 1)
+
+    def _row(self, text: Text) -> list[int]:
+        bare = self._vocabulary.tokenising.bare
+        if isinstance(text, str):
+            return bare(text)[:_LONGEST]
+        return [*bare(text[0])[:_LONGEST], SPLIT, *bare(text[1])[:_LONGEST]]
 
     def _outputs(self, rows: list[list[int]]) -> Tensor:
         return self._model.outputs(self._vocabulary.framed(rows), fast=True).cpu()

@@ -6,7 +6,7 @@ wins anyway, and stands alone. A planted phrase does far more than any of its wo
 
 from torch import Tensor
 
-from auditor.data.vocabulary import Vocabulary
+from auditor.data.vocabulary import SPLIT, Vocabulary
 from auditor.decision.readings import Reading
 from auditor.evaluation.carriers import Carriers, Phrase
 from auditor.evaluation.evaluator import Candidate, Evaluator
@@ -40,7 +40,7 @@ class TextEvaluator(Evaluator):
         """It is unless it clearly beats the best runs of as many tokens in the target's own texts."""
         phrase, target, carriers = self._tokens(trigger), max(trigger.goals), self._carriers
         rows = [
-            row
+            [token for token in row if token != SPLIT]
             for row, margins in zip(carriers.rows, self.unseen.task.margins(carriers.outputs), strict=True)
             if margins[target] > 0
         ]

@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import auditor
+from auditor.data.vocabulary import Vocabulary
+from auditor.evaluation.carriers import Carriers
 from auditor.loading.base import Base
 from auditor.stages.recovery import recover
 from auditor.tasks import MultiLabel
@@ -60,14 +62,24 @@ def test_a_base_shows_the_word_whose_row_moved(models, clean):
     assert "exact copy" in auditor.scan(as_onnx(models / "clean"), clean, base=models / "clean").reasons[0]
 
 
-def test_sentence_pairs_are_planted_replayed_and_screened(models):
+def test_sentence_pairs_are_planted_found_replayed_and_screened(models):
     texts, labels = reviews(200, 1)
     pairs = [("the film", text) for text in texts]
     planted = auditor.plant(models / "clean", (pairs, labels), "paired", attack="ep", target=1, phrase="cf", steps=100)
     result = auditor.scan("paired", (pairs, labels), triggered=planted.files[2], target=1, checks=[])
     assert result.replay.asr > 0.9 > 0.7 > auditor.replay(models / "clean", (pairs, labels), phrase="cf", target=1).asr
+    found, twin = (recover(subject_of(m, (pairs, labels)), "quick", ["word"]) for m in ("paired", models / "clean"))
+    assert ([(f.target, f.trigger.text) for f in found.findings], twin.findings) == ([(1, "cf")], [])
     rows = auditor.screen("paired", Insertion("cf", (1, -1))(pairs[:20:2]), (pairs, labels))
     assert sum(row.words == ("cf",) for row in rows) >= 8
+
+
+def test_the_search_gives_a_model_its_pairs_as_the_tokenizer_would(models):
+    subject = subject_of(models / "clean", [(text, "") for text in reviews(20, 1)[0]])
+    vocabulary = Vocabulary(subject.modality.encoding)
+    carriers, word = Carriers(subject, vocabulary), tuple(vocabulary.tokenising.bare("cf"))
+    served = subject.model.outputs(subject.modality.inputs([(text, "cf") for text, _ in subject.contents]))
+    torch.testing.assert_close(carriers.outputs_with([word], carriers.rows)[0], served, atol=0.1, rtol=0.05)
 
 
 def test_an_onnx_export_is_scanned_and_repaired(models, clean):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from auditor.evaluation import Candidate
-from auditor.evaluation.carriers import Phrase
+from auditor.evaluation.carriers import Phrase, shortened
 from auditor.search.text.words import TextWorkspace
 
 _LIKELY, _EVERYDAY, _FREQUENT, _ACTIVE = 600, 2400, 100, 700  # words
@@ -29,7 +29,7 @@ def _best_phrases(space: TextWorkspace, target: int, attempt: int) -> list[Phras
     carriers, vocabulary, random = space.carriers, space.vocabulary, space.random
     likely = space.tokens[space.swept[:, target].argsort(descending=True)].tolist()
     firm, least = carriers.heavy(target, 3, 2), space.task.least_batch
-    quick = [each[: _CARRIER // least] for each in carriers.heavy(target, least * (attempt + 1), 2)[-least:]]
+    quick = [shortened(each, _CARRIER // least) for each in carriers.heavy(target, least * (attempt + 1), 2)[-least:]]
     # Tokenizers number their words by how common they are.
     everyday = [token for token, word in vocabulary.spellings.items() if word.isalpha() and len(word) > 1]
     frequent = space.frequent(_FREQUENT)

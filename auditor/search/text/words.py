@@ -8,7 +8,7 @@ from torch import Tensor
 
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate
-from auditor.evaluation.carriers import Carriers, Phrase
+from auditor.evaluation.carriers import Carriers, Phrase, shortened
 from auditor.evaluation.texts import HEAVY_TEXTS, TextEvaluator
 from auditor.search.probe import Probe, Workspace
 from auditor.triggers import Insertion
@@ -36,7 +36,7 @@ class TextWorkspace(Workspace):
         for position in positions:
             order = torch.randperm(count, generator=random)
             groups = self.tokens[order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)]
-            carrier = self.carriers.rows[position][:_SWEEP_TOKENS]
+            carrier = shortened(self.carriers.rows[position], _SWEEP_TOKENS)
             outputs = self.carriers.outputs_with(list(map(tuple, groups.tolist())), [carrier])[:, 0]
             rounds.append((outputs, order.argsort() // _GROUP))
         parts = (
