@@ -12,6 +12,7 @@ from auditor.loading.subject import Subject
 from auditor.models.headed import Headed
 from auditor.models.image_model import ImageModel
 from auditor.models.network import Network
+from auditor.models.preflight import check_agreement, check_gradient
 from auditor.models.preprocessing import Hints
 from auditor.models.pytorch.adapters import ON_ADAPTER
 from auditor.tasks import TASKS
@@ -59,10 +60,15 @@ def _with_a_head(network: Network, subject: Subject) -> Subject | None:
         backbone = ImageModel(network, stated, model.device, model.run)
     except InputError:
         return None
+    images = subject.clean.inputs
     with model.run.overtime():
-        control = subject.under(Headed(backbone, subject.clean.inputs, subject.outputs))
-    control = replace(control, task=TASKS[subject.task.name](control.outputs), truth=subject.wanted)
-    return control if subject.task.agree(control.answers, subject.answers).float().mean() >= _IMITATES else None
+        control = subject.under(headed := Headed(backbone, images, subject.outputs))
+        imitates = subject.task.agree(control.answers, subject.answers).float().mean() >= _IMITATES
+        if not (imitates and control.outputs.isfinite().all()):
+            return None
+        check_agreement(headed, images, control.outputs)
+        check_gradient(headed, images)
+    return replace(control, task=TASKS[subject.task.name](control.outputs), truth=subject.wanted)
 
 
 def _job(subject: Subject) -> tuple[Any, ...]:

@@ -11,8 +11,9 @@ _PENALTY = 0.3
 class Headed(ImageModel):
     def __init__(self, backbone: ImageModel, images: Tensor, wanted: Tensor) -> None:
         vars(self).update(vars(backbone))
-        self._weight, bias = ridge(backbone.outputs(images), (wanted - wanted.mean(0)).to(self.device), _PENALTY)
-        self._bias, self.width = bias + wanted.mean(0).to(self.device), wanted.shape[1]
+        weight, bias = ridge(backbone.reference(images).nan_to_num(0, 0, 0), wanted - wanted.mean(0), _PENALTY)
+        self._weight, self._bias = weight.to(self.device), (bias + wanted.mean(0)).to(self.device)
+        self.width = wanted.shape[1]
 
     def _as_logits(self, scores: Tensor) -> Tensor:
         return super()._as_logits(scores).to(self.device) @ self._weight + self._bias

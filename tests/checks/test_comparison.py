@@ -120,6 +120,12 @@ def test_a_backbone_has_no_answers_to_compare():
     assert (evidence.relation, evidence.is_backbone, evidence.classes) == ("fine-tune", True, ())
 
 
+@pytest.mark.parametrize("fault", [lambda features: features * torch.nan, lambda features: 0 * features])
+def test_a_backbone_that_sees_nothing_is_no_control(plain, fault):
+    backbone = open_model(Wrapped(sample_module()[:-1], lambda net, images: fault(net(images))), {})
+    assert load_base(backbone, plain, CLEAN, {}).control is None
+
+
 def test_a_base_that_is_missing_is_bad_input():
     run = bdaudit("scan", SAMPLES / "clean.onnx", "--clean", CLEAN, "--base", "absent.onnx")
     assert (run.exit_code, "--base" in run.stderr) == (2, True)
