@@ -42,13 +42,19 @@ class Case:
         return adapter(Case).dump_json(self, exclude_defaults=True)
 
 
-def cached(folders: Iterable[Path]) -> list[Case]:
-    return [adapter(Case).validate_json(f.read_bytes()) for folder in folders for f in sorted(folder.glob("*.json"))]
+def cached(paths: Iterable[Path]) -> list[Case]:
+    """From folders that `collect` filled, and from committed files."""
+
+    def texts(path: Path) -> list[bytes]:
+        if path.is_dir():
+            return [file.read_bytes() for file in sorted(path.glob("*.json"))]
+        return gzip.decompress(path.read_bytes()).splitlines()
+
+    return [adapter(Case).validate_json(text) for path in paths for text in texts(path)]
 
 
 def kept(population: str) -> list[Case]:
-    lines = gzip.decompress((READINGS / f"{population}.jsonl.gz").read_bytes()).splitlines()
-    return list(map(adapter(Case).validate_json, lines))
+    return cached([READINGS / f"{population}.jsonl.gz"])
 
 
 def keep(population: str, cases: Iterable[Case]) -> None:

@@ -1,6 +1,6 @@
 """Fits the image rules from the committed readings, and measures them.
 
-POPULATION is small, photo or encoder. A CACHE comes from benchmarks.collect.
+POPULATION is small, photo or encoder. A CACHE comes from benchmarks.collect, or is a file in readings/fresh.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -46,6 +46,14 @@ def main() -> None:
 def keep_readings(population: str, caches: tuple[Path, ...]) -> None:
     """Replace a population's committed readings."""
     keep(population, [replace(case, named={}, proven=False, seconds=None) for case in cached(caches)])
+
+
+@main.command()
+@click.argument("name")
+@_CACHES
+def keep_test(name: str, caches: tuple[Path, ...]) -> None:
+    """Commit test models with their findings, as readings/fresh/NAME.jsonl.gz. No rule is fitted to them."""
+    keep(f"fresh/{name}", cached(caches))
 
 
 @main.command()
