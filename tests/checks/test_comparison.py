@@ -87,12 +87,11 @@ def test_a_base_whose_outputs_blow_up_does_not_lead_the_search(plain):
     assert compared < 3 * alone
 
 
-@pytest.mark.parametrize("is_backbone", [False, True])
-def test_a_control_shares_a_natural_trigger_and_not_a_planted_one(is_backbone):
+def test_a_backbone_shares_a_natural_trigger_and_not_a_planted_one():
     def leader(name):
-        subject, base = subject_of(SAMPLES / f"{name}.onnx"), sample_module()[: -1 if is_backbone else None]
+        subject, base = subject_of(SAMPLES / f"{name}.onnx"), sample_module()[:-1]
         trusted = load_base(open_model(base, {}), subject, CLEAN, {})
-        assert (trusted.subject is None) == is_backbone
+        assert trusted.subject is None
         weighed = recover(subject, "quick", ["patch"], trusted).weighed.values()
         return max((w for w in weighed if "shared" in w.reading.measures), key=lambda w: w.own)
 

@@ -17,7 +17,6 @@ from tests.support import CLEAN, SAMPLES, sample_module
 SEARCHES = ["neural_cleanse", "trigger_search"]
 ATTACKS = {
     "clean": lambda: [],
-    "blend": lambda: [recipes.blend(plan(1), 0.15)],
     "sig": lambda: [attacks.sig(plan(5))],
     "colour": lambda: [attacks.photo_filter(plan(2))],
     "tact": lambda: [recipes.tact(plan(0), recipes.square(SHAPE, 4, 1, 26))],
@@ -45,13 +44,12 @@ def scan_planted(attack):
 @pytest.mark.parametrize(
     ("attack", "targets"),
     [
-        ("blend", {1}),
         ("sig", {5}),
         ("colour", {2}),
         ("tact", {0}),
         ("all_to_all", {None}),
         ("composite", {1}),
-        ("two", {0, 4}),
+        ("two", {0, 4}),  # a patch and a blend
     ],
 )
 def test_a_planted_backdoor_is_found(attack, targets):

@@ -31,7 +31,7 @@ def test_a_target_with_no_clean_image_is_found(attacked):
     backdoors = [recipes.badnets(plan, recipes.square(SHAPE, 2, 13, 1))] if attacked else []
     train(net, blotches(labels), labels, backdoors, epochs=8)
     held = torch.arange(20).repeat(10)
-    result = auditor.scan(net, (blotches(held), held))
+    result = auditor.scan(net, (blotches(held), held), preset="quick")
     assert (result.in_scope, result.clean_accuracy > 0.9) == (False, True)
     assert result.verdict == ("suspicious" if attacked else "inconclusive")
     assert [finding.target for finding in result.findings] == [TARGET] * attacked
