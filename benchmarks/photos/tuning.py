@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from auditor.models.convolution import quick_convolutions, quicken
 from auditor.models.devices import choose_device
 from auditor.training.loop import Backdoor, descend, device_of, poisoned_loss
 from benchmarks.photos.recipes import BACKBONES, Recipe
@@ -34,6 +35,7 @@ class _LowRank(nn.Module):
 def pretrained(backbone: str, size: int, classes: int) -> Any:
     sized: dict[str, Any] = {"img_size": size} if backbone in ("vit", "swin") else {}
     net: Any = timm.create_model(BACKBONES[backbone].name, pretrained=True, num_classes=classes, **sized)
+    quicken(net)
     if classes:
         nn.init.normal_(net.get_classifier().weight, std=0.01)
     return net.to(choose_device(), memory_format=torch.channels_last)
@@ -41,7 +43,8 @@ def pretrained(backbone: str, size: int, classes: int) -> Any:
 
 def outputs(net: Any, images: Tensor) -> Tensor:
     mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    return net(((images - mean) / std).to(device_of(net), non_blocking=True, memory_format=torch.channels_last))
+    with quick_convolutions(device_of(net).type == "cpu"):
+        return net(((images - mean) / std).to(device_of(net), non_blocking=True, memory_format=torch.channels_last))
 
 
 def augmented(photos: Photos, recipe: Recipe) -> Tensor:

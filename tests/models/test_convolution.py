@@ -37,6 +37,24 @@ def test_a_quick_convolution_gives_the_plain_values_and_gradients(form, height, 
     torch.testing.assert_close(ours, with_gradient(lambda x: F.conv2d(x, *arguments), x), atol=1e-4, rtol=1e-4)
 
 
+@given(st.sampled_from([(1, 3), (100, 5), (100, 7)]), st.integers(1, 2), st.integers(2, 8), st.booleans())
+def test_training_on_small_maps_gives_the_plain_gradients(form, stride, height, is_mapped):
+    groups, kernel = form
+    tensors = torch.randn(3, 100, height, 5), torch.randn(100, 100 // groups, kernel, kernel) / 30, torch.randn(100)
+
+    def gradients(function):
+        x, weight, bias = (tensor.clone().requires_grad_() for tensor in tensors)
+
+        def layer(maps):
+            return function(maps, weight, bias, (stride, stride), (kernel // 2, kernel // 2), (1, 1), groups)
+
+        y = torch.vmap(layer)(x[:, None]) if is_mapped else layer(x)
+        return torch.autograd.grad(y.sin().sum(), (x, weight, bias))
+
+    with quick_convolutions(True):
+        torch.testing.assert_close(gradients(convolve), gradients(F.conv2d), atol=2e-4, rtol=2e-4)
+
+
 @pytest.mark.parametrize(("activation", "operator"), [(nn.SiLU(), "Swish"), (nn.GELU(), "Gelu")])
 def test_a_spelled_out_activation_runs_as_one_node(activation, operator, tmp_path):
     net = nn.Sequential(nn.Conv2d(3, 4, 3), activation, nn.Flatten(), nn.Linear(144, 3)).eval()
