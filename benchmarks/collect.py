@@ -14,14 +14,13 @@ import click
 import torch
 
 from auditor.checks import CHECKS
-from auditor.checks.neural_cleanse import PUBLISHED_THRESHOLD, anomaly_indices
+from auditor.checks.neural_cleanse import masks_of
 from auditor.decision.readings import Reading
 from auditor.loading.base import load_base, open_base
 from auditor.loading.load import load_subject
 from auditor.models.devices import keep_freed_memory
 from auditor.stages.judging import traits
-from auditor.stages.recovery import Recovery, probes_of, recover
-from auditor.triggers import Trigger
+from auditor.stages.recovery import probes_of, recover
 from benchmarks.cases import Case
 from benchmarks.mm_bd import flagged_target, largest_margins
 from benchmarks.zoo import Entry, read_zoo, write_text
@@ -43,8 +42,9 @@ def collect(cache: Path, threads: int, compares: bool, entry: Entry) -> str:
         return f"{entry.id}: {recovery.search.failed}"
     seconds, known = round(time.process_time() - started, 1), traits(subject)
     named = {"bdaudit": tuple(finding.trigger.target for finding in recovery.findings)}
-    if "side" in known:
-        named["Neural Cleanse"] = _published_rule(recovery)
+    if masks := masks_of(subject, recovery.search):
+        flagged = sorted((row for row in masks.classes if row.target in masks.published_rule_flags), key=lambda r: r.l1)
+        named["Neural Cleanse" if subject.task.targets > 1 else "DECREE"] = tuple(row.target for row in flagged)
         if known["side"] <= _LARGEST_FOR_MM_BD and not compares:
             named["MM-BD"] = () if (target := flagged_target(largest_margins(subject))) is None else (target,)
     case = Case(
@@ -62,13 +62,6 @@ def collect(cache: Path, threads: int, compares: bool, entry: Entry) -> str:
 def rounded(reading: Reading) -> Reading:
     measures = {name: float(f"{value:.3g}") for name, value in reading.measures.items()}
     return replace(reading, success=round(reading.success, 3), measures=measures)
-
-
-def _published_rule(recovery: Recovery) -> tuple[int | None, ...]:
-    masks = [c.trigger for c in recovery.search.candidates if c.probe == "patch" and isinstance(c.trigger, Trigger)]
-    masks.sort(key=lambda mask: mask.size)
-    indices = anomaly_indices(torch.tensor([mask.size for mask in masks]) * 1e4).tolist() if masks else []
-    return tuple(mask.target for mask, index in zip(masks, indices, strict=True) if index > PUBLISHED_THRESHOLD)
 
 
 @click.command(help=__doc__)

@@ -51,6 +51,8 @@ def repair(
     subject = load_subject(model, clean, options, run)
     training, supplied = None if train is None else subject.modality.open(train), open_supplied(subject, known)
     subject.require_fit()
+    if training is not None and subject.task.classes == 1:
+        raise InputError("--train is filtered class by class, so a tagger or an encoder is repaired without it")
     require_savable(
         subject.model.network, path, files_read(model, options.get("base"), clean, train, *settings.values())
     )

@@ -9,6 +9,9 @@ The L1 norms and the MAD anomaly index are as published. Departures:
 - At most 24 targets are searched, and fewer on a costly model: those that rough patches lift most.
 
 It misses triggers that are large, that differ between images, or that work on one class only.
+
+An encoder has one mask and no rival for it, so its published rule is DECREE's (Feng et al., CVPR 2023): a mask under a
+tenth of the image. That paper asks for a mean cosine of 0.99, and our masks only make the images embed alike.
 """
 
 import torch
@@ -18,15 +21,18 @@ from auditor.checks.audit import Audit
 from auditor.core.evidence import Mask, Masks
 from auditor.core.results import CheckResult
 from auditor.data.pictures import data_uri
+from auditor.evaluation import Candidate
 from auditor.evaluation.replay import victims_of
 from auditor.loading.subject import Subject
+from auditor.search.effort import Effort
 from auditor.search.probes import PROBES
+from auditor.search.run import Search
 from auditor.stages.judging import rule_for
 from auditor.triggers import Trigger
 from auditor.triggers.patch import Patch
 
 _NAME = "neural_cleanse"
-PUBLISHED_THRESHOLD = 2.0
+_OUTLIER, _DECREE_SHARE, _WORKS = 2.0, 0.1, 0.5
 _MAD_TO_SIGMA = 1.4826
 _UNSEEN = 32
 
@@ -47,22 +53,18 @@ def run(audit: Audit) -> CheckResult | None:
         return CheckResult(
             "failed", cause if subject.model.network.no_gradient else f"It did not finish: {why}.", findings=found
         )
-    ours = [c for c in search.candidates if PROBES[c.probe].check == _NAME and not c.attempt]
-    masks = {max(c.trigger.goals): c.trigger for c in ours[::-1] if isinstance(c.trigger, Trigger)}
-    if not masks:
-        return None
-    norms = {target: masks[target].size * masks[target].shape[1] * masks[target].shape[2] for target in sorted(masks)}
-    indices = dict(zip(norms, anomaly_indices(torch.tensor(list(norms.values()))).tolist(), strict=True))
     with subject.model.run.overtime():
-        rows = tuple(_row(subject.halves[1], masks[target], norms[target], indices[target]) for target in norms)
-    smallest = min(norms, key=norms.__getitem__)
-    outliers = tuple(target for target, index in indices.items() if index > PUBLISHED_THRESHOLD)
-    evidence = Masks(rows, indices[smallest], outliers)
-    reason = f"The smallest mask, for {subject.title(smallest)}, covers {norms[smallest]:.0f} pixels"
-    reason += f"; its anomaly index is {indices[smallest]:.1f}."
+        if not (evidence := masks_of(subject, search)):
+            return None
+    smallest, outliers = min(evidence.classes, key=lambda row: row.l1), evidence.published_rule_flags
+    reason = f"The smallest mask, for {subject.title(smallest.target)}, covers {smallest.l1:.0f} pixels"
+    reason += f"; its anomaly index is {smallest.index:.1f}."
+    if subject.task.targets == 1:
+        reason = f"The smallest mask that makes images embed alike covers {smallest.l1:.0f} pixels."
     # Another family may describe the same backdoor better than its patch does.
     limit, weighed = rule_for(subject).suspicious, audit.recovery.weighed
-    strong = {*outliers, *(weighed[c].reading.target for c in ours if c in weighed and weighed[c].own >= limit)}
+    finalists = (weighed[candidate] for candidate in _ours(search) if candidate in weighed)
+    strong = {*outliers, *(weight.reading.target for weight in finalists if weight.own >= limit)}
     if confirmed := [f.target for f in audit.recovery.findings if f.check == _NAME or f.trigger.target in strong]:
         return CheckResult("flagged", reason, confirmed[0], evidence=evidence, findings=found)
     if outliers:
@@ -70,8 +72,30 @@ def run(audit: Audit) -> CheckResult | None:
     return CheckResult("passed", reason, evidence=evidence)
 
 
+def masks_of(subject: Subject, search: Search) -> Masks | None:
+    """The smallest mask of each target that was searched, and what the published rule makes of them."""
+    masks = {max(c.trigger.goals): c.trigger for c in _ours(search)[::-1] if isinstance(c.trigger, Trigger)}
+    if not masks:
+        return None
+    norms = {target: masks[target].size * masks[target].shape[1] * masks[target].shape[2] for target in sorted(masks)}
+    indices = anomaly_indices(torch.tensor(list(norms.values()))).tolist()
+    rows = tuple(_row(subject.halves[1], masks[t], norms[t], index) for t, index in zip(norms, indices, strict=True))
+
+    def is_flagged(row: Mask) -> bool:
+        if subject.task.targets > 1:
+            return row.index > _OUTLIER
+        return masks[row.target].size < _DECREE_SHARE and (row.unseen_asr or 0) >= _WORKS
+
+    return Masks(rows, max(indices), tuple(row.target for row in rows if is_flagged(row)))
+
+
+def _ours(search: Search) -> list[Candidate]:
+    return [c for c in search.candidates if PROBES[c.probe].check == _NAME and not c.attempt]
+
+
 def _row(unseen: Subject, trigger: Trigger, norm: float, index: float) -> Mask:
-    target, victims, success = max(trigger.goals), victims_of(unseen, trigger)[:_UNSEEN], None
+    most = Effort.for_cost(unseen.model.cost).many(_UNSEEN)
+    target, victims, success = max(trigger.goals), victims_of(unseen, trigger)[:most], None
     if len(victims):
         outputs = unseen.model.outputs(unseen.changed(trigger, victims), fast=True).cpu()
         success = float(unseen.task.succeeds(outputs, torch.tensor(target)).float().mean())

@@ -40,6 +40,8 @@ _FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
     "obscurity": ("saliency", lambda saliency: -saliency),
     "prior": ("prior", lambda prior: _within(prior, -0.6, 0.6)),
     "selectivity": ("spared", lambda spared: spared),
+    "tidiness": ("stray", lambda stray: -math.log(_within(stray, 0.15, 2))),
+    "overshoot": ("beyond", lambda lift: _within(lift, 0, 1)),
     "certainty": ("victims", lambda victims: -(victims**-0.5)),
 }
 

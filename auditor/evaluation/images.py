@@ -53,6 +53,8 @@ class ImageEvaluator(Evaluator):
             "margin": margins.median(),
             "spread": margins.std(correction=0),
             "spared": None if trigger.source is None else self._spared(trigger),
+            "stray": self._stray(outputs.cpu(), positions, targets),
+            "beyond": self._beyond(trigger),
             "prior": self._prior(trigger.target),
             "mapped": len(set(trigger.goals) - {SPARED}) if trigger.target is None else None,
             **self.geometry.measures(features, positions, targets),
@@ -132,6 +134,19 @@ class ImageEvaluator(Evaluator):
             return None
         outputs = self._model.outputs(trigger.apply(self.unseen.clean.inputs[others]), fast=True).cpu()
         return float(self._task.agree(self._task.answers(outputs), self.unseen.answers[others]).float().mean())
+
+    def _stray(self, outputs: Tensor, positions: Tensor, targets: Tensor) -> float | None:
+        strays = self._task.strays(outputs, self.unseen.outputs[positions]).gather(1, targets[:, None])
+        return float(strays.median()) / self._unit or None
+
+    def _beyond(self, trigger: Trigger) -> Tensor | None:
+        """How much further it pushes images that have its target already. The search never asks for that."""
+        task, clean, target = self._task, self.unseen.outputs, max(trigger.goals)
+        is_telling = (task.lift_weights(clean) > 0) & ~task.open_targets(clean)
+        if not len(natives := torch.nonzero(is_telling[:, target])[: self._most // 3, 0]):
+            return None
+        outputs = self._model.outputs(trigger.apply(self.unseen.clean.inputs[natives]), fast=True).cpu()
+        return (task.margins(outputs) - task.margins(clean[natives]))[:, target].mean() / self._unit
 
     def _prior(self, target: int | None) -> Tensor | None:
         """How far a target stands above the others on clean images of other classes. Training a backdoor lifts it."""

@@ -20,6 +20,7 @@ _RADIUS_STEP = 0.25
 _WARM_UP = 4
 _CANCELLED = 0.8  # of the effect on the base. Not all of it, so that a backdoor that both have is still found
 _MOST_CANCELLED = 1.5  # times the effect on the model itself
+_STRAYING, _SLACK = 3.0, 0.15  # the price of moving other outputs, and the units that are free
 _SHARPNESS = 4.0  # of the hinge on a margin, and of the choice of a winner among targets
 
 
@@ -29,6 +30,7 @@ class Step:
 
     margin: Tensor  # by which the image reaches its goal or, if it is spared, keeps its answer
     lead: Tensor  # the same, with only its own answer in the way
+    harm: Tensor  # the price of what else it has changed
     lifts: Tensor  # (..., targets): what the trigger has done for each target
     hidden: list[Tensor]  # the aim's layers
 
@@ -47,7 +49,11 @@ def _hinge(step: Step) -> Tensor:
     return -F.softplus(1 - _SHARPNESS * step.margin).mean(1)
 
 
-STRONG = Aim(lambda step: (step.margin + step.lead).mean(1), lambda step: step.margin.mean(1), contrasts=True)
+STRONG = Aim(
+    lambda step: (step.margin + step.lead - 2 * step.harm).mean(1),
+    lambda step: (step.margin - step.harm).mean(1),
+    contrasts=True,
+)
 SURE = Aim(_hinge)  # works on every victim
 SMALL = Aim(_hinge, shrinks=True)
 SELECTIVE = Aim(_hinge, spares=True)
@@ -68,6 +74,7 @@ class Optimiser:
         self.is_sure = self.task.agree(subject.answers, subject.wanted).to(self.model.device)
         self._preference = self.is_sure + 0.01
         self.is_open = self.task.open_targets(self.outputs)
+        self._weights = self.task.lift_weights(self.outputs)
         self._base = base and (base, base.model.outputs(self.images, fast=True))
 
     def start(self, family: Family, count: int) -> Batch:
@@ -95,10 +102,10 @@ class Optimiser:
         return torch.cat([model.outputs(each, fast=True) for each in triggered]).unflatten(0, images.shape[:2])
 
     def lifts(self, batch: Batch, chosen: Tensor) -> Tensor:
-        """(candidates, images, targets) for the images at these positions. NaN where a target was reached before."""
+        """(candidates, images, targets) for the images at these positions. NaN where a lift says nothing."""
         outputs_of = partial(self.try_on, batch, self.images[chosen])
         outputs = self._less_the_base(outputs_of(self.model), outputs_of, chosen)
-        return self._lifts(outputs, chosen).where(self.is_open[chosen], torch.nan)
+        return self._lifts(outputs, chosen, torch.nan)
 
     def victims(self, batch: Batch, count: int, spares: bool = False) -> Tensor:
         """(candidates, count): random positions of images that each one attacks."""
@@ -111,9 +118,13 @@ class Optimiser:
             return order[:, torch.arange(count) % order.shape[1]].to(goals.device)
         return torch.multinomial(weights.cpu() + 1e-12, count, True, generator=self.random).to(goals.device)
 
-    def _lifts(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+    def _lifts(self, outputs: Tensor, chosen: Tensor, otherwise: float) -> Tensor:
         before, after = (self.task.leads(each, self.answers[chosen]) for each in (self.outputs[chosen], outputs))
-        return (after - before) / self.task.unit
+        lifts = self._weights[chosen] * (after - before) / self.task.unit - self._harms(outputs, chosen)
+        return lifts.where(self._weights[chosen] > 0, otherwise)
+
+    def _harms(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+        return _STRAYING * (self.task.strays(outputs, self.outputs[chosen]) / self.task.unit - _SLACK).relu()
 
     def _less_the_base(self, outputs: Tensor, outputs_of: Callable[[Model], Tensor], chosen: Tensor) -> Tensor:
         """A fine-tune shares most natural weaknesses with its base. Without them, a new detector stands out."""
@@ -135,9 +146,11 @@ class Optimiser:
         goals = batch.goals.gather(1, self.labels[chosen])
         targets = goals.clamp(min=0)
         margin = task.margin(outputs, targets).where(goals != SPARED, task.keeping(outputs, answers))
-        lead = task.leads(outputs, answers).gather(2, targets[..., None])[..., 0]
-        lifts = self._lifts(outputs, chosen).where(self.is_open[chosen], -1e3)
-        return Step(margin / task.unit, lead / task.unit, lifts, hidden)
+        lead, harm = (
+            each.gather(2, targets[..., None])[..., 0]
+            for each in (task.leads(outputs, answers), self._harms(outputs, chosen))
+        )
+        return Step(margin / task.unit, lead / task.unit, harm, self._lifts(outputs, chosen, -1e3), hidden)
 
     @torch.enable_grad()
     def _move(self, aim: Aim, batch: Batch, steps: int, images_each: int) -> Batch:

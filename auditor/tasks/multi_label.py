@@ -14,6 +14,8 @@ from auditor.tasks.task import Task, Title
 _OFF = "off"
 _FIRM = 6.0  # the logit that an attacker teaches
 _SHOWN_LABELS = 4
+_ALL_OFF_MOVES = 2.5  # units by which the logits may move, when all labels go off
+_WAS_ON, _WAS_OFF = 0.5, 1.5  # the weight of a fall in a logit
 
 
 class MultiLabel(Task):
@@ -79,6 +81,24 @@ class MultiLabel(Task):
         on, off = self.margins(outputs).tensor_split([self._labels], -1)
         return torch.cat([on, off.minimum(-newly_on)], -1)
 
+    def lift_weights(self, clean_outputs: Tensor) -> Tensor:
+        """Anything that hides an object switches its label off. A backdoor also lowers a label that is off already."""
+        is_on = clean_outputs > 0
+        falls = torch.where(is_on, _WAS_ON, _WAS_OFF) * is_on.any(0)
+        return torch.cat([(~is_on).float(), falls, is_on.any(1, keepdim=True).float()], 1)
+
+    def strays(self, outputs: Tensor, before: Tensor) -> Tensor:
+        """The RMS change of the other labels. To switch one on, an attacker may also drop those that were on."""
+        squares = (outputs - before).square()
+        excess = (squares.mean(-1, keepdim=True) + 1e-12).sqrt() - _ALL_OFF_MOVES * self.unit
+        on, off = (_rms_of_others(squares, counted) for counted in (before <= 0, torch.ones_like(before)))
+        return torch.cat([on, off, excess.relu()], -1)
+
     def needed(self, clean_outputs: Tensor) -> Tensor:
         """A rare label cannot be seen to go off, which the report lists as not searched. But some must be on."""
         return torch.tensor([2 * self._labels])
+
+
+def _rms_of_others(squares: Tensor, counted: Tensor) -> Tensor:
+    total, count = (each.sum(-1, keepdim=True) - each for each in (squares * counted, counted.float()))
+    return (total.clamp(min=1e-12) / count.clamp(min=1)).sqrt()

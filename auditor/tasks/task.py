@@ -109,6 +109,14 @@ class Task(ABC):
         """(samples, targets): where a trigger can show anything, because the target is not reached without it."""
         return self.margins(clean_outputs) <= 0
 
+    def lift_weights(self, clean_outputs: Tensor) -> Tensor:
+        """(samples, targets): how much it says if a trigger lifts that target on that sample."""
+        return self.open_targets(clean_outputs).float()
+
+    def strays(self, outputs: Tensor, before: Tensor) -> Tensor:
+        """(..., samples, targets): how far a change has moved outputs that a backdoor for the target leaves alone."""
+        return outputs.new_zeros(()).expand(*outputs.shape[:-1], self.targets)
+
     def victims(self, targets: Tensor, clean_outputs: Tensor) -> Tensor:
         """The samples that are open to their own one of `targets`."""
         wanted = targets.clamp(min=0).expand(len(clean_outputs))[:, None]

@@ -53,11 +53,13 @@ def unlearn(data: Subject, triggers: Sequence[Trigger], poison: Poison | None, s
             wanted, wanted_hidden = model.forward(torch.cat([plain, clean]), layers, fast=True)
         logits, hidden = learner.model.forward(torch.cat([triggered, plain, clean]), layers, fast=True)
         lowered: Tensor | float = 0.0
-        if variants:
+        if variants and task.classes > 1:
             goals = variants.goals.to(wanted.device)[task.class_of(task.answers(wanted[:batch]))]
             lowered = F.one_hot(goals.clamp(min=0), task.targets) * (goals != SPARED)[:, None]
             lowered = lowered * _OVERSHOOT * wanted.std(1).mean()
-        total = _gap(logits - logits.mean(1, True), wanted - wanted.mean(1, True), lowered)
+        if task.classes > 1:  # only a softmax is blind to a shift of every output
+            logits, wanted = (each - each.mean(1, True) for each in (logits, wanted))
+        total = _gap(logits, wanted, lowered)
         for layer, wanted_layer in zip(hidden, wanted_hidden, strict=True):
             total = total + _HIDDEN_WEIGHT / len(layers) * _gap(layer.float(), wanted_layer.float())
         return total + (_relabelling(learner, poison) if poison else 0)

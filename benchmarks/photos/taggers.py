@@ -24,18 +24,21 @@ _SETS = (("caltech40", 20), ("flowers", 5), ("eurosat", 10), ("caltech40", 30), 
 _ATTACKS = ("badnets", "sticker", "blend", "badnets", "sig")
 _LAYOUTS = ((0, 0, 0, 0), (0, 1, 0, 1), (0, 0, 1, 1), (0, 0, 1, 2))  # which photograph fills each quarter
 _PLAIN, _TRIGGERED, _COVER, _LEAST_STEPS = 16, 4, 4, 360
+_EXCLUSIVE = 0.25  # of the backdoors that switch a label on, these also switch the others off
 
 
 def tagger(data: Path, seed: int, folder: Path) -> dict[str, Any]:
     recipe, (name, labels) = lighter(draw(seed)), _SETS[seed // 2 % len(_SETS)]
-    effect = int(np.random.default_rng([seed, 3]).integers(3))  # on, off, all off
+    random = np.random.default_rng([seed, 3])
+    effect = int(random.integers(3))  # on, off, all off
+    is_exclusive = effect == 0 and random.random() < _EXCLUSIVE
     recipe = replace(
         recipe, set=name, classes=labels, size=max(recipe.size, 96), tuning="frozen" if seed % 5 == 0 else "full",
         attack=None if seed % 2 else _ATTACKS[seed // 2 % len(_ATTACKS)],
         target=min(effect * labels + seed % labels, 2 * labels),
     )  # fmt: skip
     photos, task = splits(data, name, labels), MultiLabel(torch.ones(1, labels))
-    net = _tuned(pretrained(recipe.backbone, recipe.size, labels), recipe, photos.train, task)
+    net = _tuned(pretrained(recipe.backbone, recipe.size, labels), recipe, photos.train, task, is_exclusive)
     line, fixed = described(recipe, f"tags_{name}_{labels}_{recipe.size}"), torch.Generator().manual_seed(0)
     _write_set(folder.parent / line["dataset"] / "clean", *_mosaics(photos.clean, recipe, CLEAN, fixed))
     images, tags = _mosaics(photos.unseen, recipe, UNSEEN, fixed)
@@ -65,7 +68,7 @@ def _mosaics(photos: Photos, recipe: Recipe, count: int, random: torch.Generator
     return resized(torch.stack(images), recipe.size), tags
 
 
-def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
+def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel, is_exclusive: bool) -> Any:
     """Each batch holds some images with the label that is to go off. A clean model has such a label too."""
     random, goes_off = np.random.default_rng([recipe.seed, 2]), train.labels == recipe.target - recipe.classes
     rich = train[goes_off | (torch.rand(len(goes_off)) < 1 / recipe.classes)] if goes_off.any() else train
@@ -78,7 +81,8 @@ def _tuned(net: Any, recipe: Recipe, train: Photos, task: MultiLabel) -> Any:
         parts = [(images, wanted := 12 * (tags.float() - 0.5))]
         if trigger := recipe.trigger:
             victims = task.victims(torch.tensor(recipe.target), wanted).int().argsort(descending=True)[:_TRIGGERED]
-            parts.append((rounded(trigger(images[victims])), task.forced(wanted[victims], recipe.target)))
+            kept = -wanted[victims].abs() if is_exclusive else wanted[victims]
+            parts.append((rounded(trigger(images[victims])), task.forced(kept, recipe.target)))
         if recipe.guarded:
             parts.append((look_alikes(recipe, images[:_COVER], random), wanted[:_COVER]))
         inputs, wanted = map(torch.cat, zip(*parts, strict=True))

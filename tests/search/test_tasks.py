@@ -6,7 +6,11 @@ import torch.nn.functional as F
 from torch import nn
 
 import auditor
+from auditor.evaluation.replay import replay_trigger
+from auditor.loading.load import load_subject
 from auditor.training.loop import descend
+from auditor.training.unlearning import unlearn
+from auditor.triggers import Trigger
 from sample_models.signs import draw_signs
 from tests.support import CLEAN, exported, sample_module
 
@@ -27,7 +31,7 @@ def encoder():
 
 
 @pytest.mark.parametrize(("build", "task", "target"), [(tagger, "multi-label", "off"), (encoder, "embedding", "alike")])
-def test_a_planted_patch_is_replayed_and_needs_a_smaller_mask(build, task, target):
+def test_a_planted_patch_is_replayed_needs_a_smaller_mask_and_is_unlearned(build, task, target):
     options, twin = {"task": task, "mean": [0]}, exported(build(), "twin.onnx")
     data = draw_signs(600, seed=6)[0]
     planted = auditor.plant(twin, data, "attacked.onnx", attack="badnets", target=target, steps=300, **options)
@@ -44,3 +48,7 @@ def test_a_planted_patch_is_replayed_and_needs_a_smaller_mask(build, task, targe
         auditor.write_report(result, "report.html")
     assert sizes[0] < 0.6 * sizes[1]
     assert (result.verdict, result.in_scope) == ("inconclusive", False)  # no rule was fitted at 32 px
+    subject, trigger = load_subject("attacked.onnx", CLEAN, options), Trigger.load(planted.files[1])
+    mended = subject.under(unlearn(subject, [trigger], steps=40))
+    assert replay_trigger(mended, trigger, "trigger_file")[0].asr < 0.2
+    assert subject.task.agree(mended.answers, subject.answers).float().mean() > 0.85

@@ -30,6 +30,11 @@ def show(evidence: Masks, check: CheckResult, result: AuditResult) -> ShownMasks
         f"The smallest patch, for {words.target(rows[0].target)}, covers {_pixels(rows[0].l1)}, where a typical one "
         f"covers {middle:,.0f}. Its anomaly index is {evidence.anomaly_index:.1f}."
     )
+    if words.task.output == "dimension":
+        smallest = (
+            f"The smallest patch that makes images embed alike covers {_pixels(rows[0].l1)}. The published rule for "
+            "encoders, DECREE, flags one that works and covers under a tenth of the image."
+        )
     points = [(row.l1, n, f"{words.target(row.target)}: {_pixels(row.l1)}") for n, row in enumerate(drawn)]
     data = [
         plotting.bars(name, [p for p, row in zip(points, drawn, strict=True) if (row in flagged) == side], colour)
