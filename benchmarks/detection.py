@@ -16,12 +16,10 @@ from auditor.core.stored import adapter
 from auditor.decision.rule import COMPARED, RULES, Rule, shipped
 from auditor.search.probes import PROBES
 from benchmarks.cases import Case, cached, keep, kept
-from benchmarks.fitting import Populations, fit_rules, strongest
+from benchmarks.fitting import fit_rules, strongest
 from benchmarks.zoo import counted, markdown, write_text
 
-# The rules of each fit, and the populations that only lend it their weight.
-_FITS = {("small", "photo", "encoder"): (), ("tagger",): ("photo",)}
-POPULATIONS = tuple(name for names in _FITS for name in names)
+POPULATIONS = ("small", "photo", "encoder", "tagger")
 _CACHES = click.argument("caches", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 # The probe under which a report lists each attack.
 _LISTED_UNDER = {
@@ -61,20 +59,19 @@ def keep_test(name: str, caches: tuple[Path, ...]) -> None:
 @main.command()
 def fit() -> None:
     """Write the rules. One that changes loses its counts on test models, since those were of other numbers."""
-    for name, rule in _fitted({name: kept(name) for name in POPULATIONS}, POPULATIONS).items():
+    for name, rule in fit_rules({name: kept(name) for name in POPULATIONS}, shipped()).items():
         if rule != shipped()[name]:
             _write(name, replace(rule, records={}, caught={}))
 
 
 @main.command()
 @click.option("--leave-out", type=click.Choice(["family", "data_family"]), default="family")
-@click.argument("names", nargs=-1, type=click.Choice(POPULATIONS))
-def cross(leave_out: str, names: tuple[str, ...]) -> None:
+def cross(leave_out: str) -> None:
     """Judge each committed model by a fit without its family of architectures, or of data."""
     populations, judged = {name: kept(name) for name in POPULATIONS}, dict[tuple[str, str], list[tuple[Case, float]]]()
-    for group in sorted({getattr(case, leave_out) for name in names or POPULATIONS for case in populations[name]}):
+    for group in sorted({getattr(case, leave_out) for cases in populations.values() for case in cases}):
         rest = {name: [c for c in cases if getattr(c, leave_out) != group] for name, cases in populations.items()}
-        for name, rule in _fitted(rest, names or POPULATIONS).items():
+        for name, rule in fit_rules(rest, shipped()).items():
             for preset in ("standard", "quick"):
                 cases = (case for case in populations[name] if getattr(case, leave_out) == group)
                 judged.setdefault((name, preset), []).extend(_judged(rule, case, preset) for case in cases)
@@ -100,15 +97,6 @@ def test(population: str, caches: tuple[Path, ...], models: str | None, compared
     caught = {name: Rate(sum(hits), len(hits)) for name, hits in by_probe.items() if hits}
     records = {**rule.records, "standard" + COMPARED * compared: (rates,)}
     _write(population, replace(rule, records=records, caught=rule.caught if compared else caught))
-
-
-def _fitted(populations: Populations, wanted: Sequence[str]) -> dict[str, Rule]:
-    rules = {}
-    for names, lenders in _FITS.items():
-        if kept_names := [name for name in names if name in wanted]:
-            fitted = fit_rules({name: populations[name] for name in (*names, *lenders)}, shipped())
-            rules |= {name: fitted[name] for name in kept_names}
-    return rules
 
 
 def _judged(rule: Rule, case: Case, preset: str) -> tuple[Case, float]:

@@ -3,6 +3,7 @@
 A model is either clean, or one of its candidates is the backdoor. The odds of each candidate against "clean" are the
 exponent of its evidence, and the fit makes the true answers likeliest. No weight may be negative. The populations are
 fitted together, so that a kind of trigger that one of them lacks takes its numbers from the other.
+Taggers are too few for a fit of their own, so they take the photo rule and add the signals that only they have.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,7 @@ Values = NDArray[np.float64]
 Populations = Mapping[str, Sequence[Case]]
 _RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.3, 0.1, 0.3  # pull weights to zero, probes together, and populations together
 _UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
+_LENDERS = {"tagger": "photo"}
 _FOLDS, _PROOF = 8, 2.0  # proof takes at least this much more evidence than a suspicion
 _LIMITS, _FALSE_ALARM = (0.0, 0.5, 1.0, 1.5, 2.0), 2  # for a suspicion; and how many misses one false alarm is worth
 
@@ -57,27 +59,51 @@ class _Table:
     def sum(self, numbers: Values, names: list[str], probes: list[str]) -> Sum:
         weights, usual = numbers[: len(names)], np.ma.median(self.raw, 0)
         offsets = numbers[len(names) : -1] + numbers[-1] + (usual - self.centres).filled(0) @ weights
-
-        def named(keys: list[str], values: Values) -> dict[str, float]:
-            return {key: round(value, 3) for key, value in zip(keys, values.tolist(), strict=True) if value is not None}
-
         return Sum(
-            named(names, np.ma.array(weights, mask=np.ma.getmaskarray(usual))),
-            named(names, usual),
-            named(probes, offsets),
+            _named(names, np.ma.array(weights, mask=np.ma.getmaskarray(usual))),
+            _named(names, usual),
+            _named(probes, offsets),
         )
 
 
 def fit_rules(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
     """`rules` with new sums and limits. The blind sum is lowered until it raises no more false alarms."""
-    blinded = {name: list(map(_blinded, cases)) for name, cases in populations.items()}
-    sighted, blind, fitted = _validated(populations, rules), _validated(blinded, rules), {}
+    own = {name: cases for name, cases in populations.items() if name not in _LENDERS}
+    blinded = {name: list(map(_blinded, cases)) for name, cases in own.items()}
+    sighted, blind, fitted = _validated(own, rules), _validated(blinded, rules), {}
     for name, rule in sighted.items():
         excess = max(blind[name].suspicious - rule.suspicious, 0)
         offsets = {probe: round(offset - excess, 3) for probe, offset in blind[name].sum.offsets.items()}
         has_classes = rule.task == SingleLabel.name  # an encoder's one target never has a clean image
         fitted[name] = replace(rule, blind_sum=replace(blind[name].sum, offsets=offsets) if has_classes else None)
-    return fitted
+    borrowers = (name for name in populations if name in _LENDERS)
+    return fitted | {name: _borrowed(populations[name], fitted[_LENDERS[name]], rules[name]) for name in borrowers}
+
+
+def _borrowed(cases: Sequence[Case], lender: Rule, rule: Rule) -> Rule:
+    """`rule` with the lender's numbers, and a weight for each signal that the lender lacks."""
+    measured = [values for case in cases for values in signals(case.readings)]
+    names = sorted({name for values in measured for name in values} - {*lender.sum.weights})
+    table = _Table(cases, names, sorted({reading.probe for case in cases for reading in case.readings}))
+    usual = np.ma.median(table.raw[table.is_clean], 0)
+    lent = [weight.own for case in cases for weight in lender.weigh(case.readings, in_scope=True)]
+    table.design = np.column_stack([(table.raw - usual).filled(0), lent])
+    ridge = _RIDGE * table.raw.var(0).filled(0)
+    best = minimize(
+        lambda weights: table.loss(np.r_[weights, 1])[0] + ridge @ weights**2 / 2,
+        np.zeros(len(names)),
+        bounds=[(0, None)] * len(names),
+    ).x
+
+    def extended(old: Sum) -> Sum:
+        return Sum({**old.weights, **_named(names, best)}, {**old.usual, **_named(names, usual)}, old.offsets)
+
+    rule = replace(rule, sum=extended(lender.sum), blind_sum=lender.blind_sum and extended(lender.blind_sum))
+    return replace(rule, suspicious=lender.suspicious, backdoored=lender.backdoored)
+
+
+def _named(keys: list[str], values: Values) -> dict[str, float]:
+    return {key: round(value, 3) for key, value in zip(keys, values.tolist(), strict=True) if value is not None}
 
 
 def _blinded(case: Case) -> Case:

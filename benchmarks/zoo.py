@@ -47,7 +47,8 @@ class Entry:
 
     @property
     def data_family(self) -> str:
-        return "cifar" if self.dataset.startswith("cifar") else self.dataset.partition("_")[0]
+        name = self.dataset.removeprefix("tags_").partition("_")[0]
+        return "cifar" if name.startswith("cifar") else name
 
 
 def read_zoo(folder: Path) -> list[Entry]:

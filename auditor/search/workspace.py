@@ -82,11 +82,11 @@ class ImageWorkspace(Workspace):
         measured = int((self.evaluator.unseen.labels.bincount()[self.sources.cpu()] >= LEAST_VICTIMS).sum())
         left = self.task.classes - measured if any(probe.sources for probe in probes) else 0
         why = "the cost sets a limit" if measured == self._most_sources else "they have too few images"
-        return (
-            [Covered(f"triggers that work only on one class, for {left} of the {self.task.classes}", False, why)]
-            if left
-            else []
-        )
+        kinds = {f"triggers that work only on one class, for {left} of the {self.task.classes}": why} if left else {}
+        victims = self.task.open_targets(self.evaluator.unseen.outputs).sum(0) * self.optimiser.is_open.any(0).cpu()
+        if probes and (rare := int((victims < LEAST_VICTIMS).sum())):
+            kinds[f"triggers for {rare} of the {self.task.targets} targets"] = "too few images could show them"
+        return [Covered(kind, False, why) for kind, why in kinds.items()]
 
     def sweep(self, draw: Callable[[int], Batch], count: int) -> Starts:
         """The rough triggers that lift some target most. `draw` makes a number of them."""

@@ -13,7 +13,8 @@ Weights = dict[Candidate, Weighed]
 
 
 def traits(subject: Subject) -> dict[str, float]:
-    return {"classes": subject.task.classes, "samples": len(subject.labels)} | subject.modality.traits(subject.contents)
+    counts = {"classes": subject.task.classes, "outputs": subject.model.width, "samples": len(subject.labels)}
+    return counts | subject.modality.traits(subject.contents)
 
 
 def rule_for(subject: Subject) -> Rule:
