@@ -83,5 +83,6 @@ def test_every_usual_size_has_a_rule(side, classes):
     rule = Rule.nearest("image", "single-label", traits)
     assert (rule is shipped()["small" if side < 48 else "photo"], rule.covers(traits)) == (True, 28 <= side <= 384)
     assert Rule.nearest("image", "embedding", traits).covers(traits) == (48 <= side <= 384)
-    assert not Rule.nearest("image", "multi-label", traits).covers(traits | {"classes": 1})
+    assert Rule.nearest("image", "multi-label", traits).covers(traits) == (48 <= side <= 384)
+    assert not Rule.nearest("image", "multi-label", traits).covers(traits | {"outputs": 5000})
     assert math.isclose(rule.score(0), 0.5)
