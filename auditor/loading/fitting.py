@@ -10,7 +10,7 @@ from torch import Tensor
 from auditor.data.reading import CleanSet
 from auditor.loading.feeds import Feed
 from auditor.loading.truth import Names, read_truth
-from auditor.tasks import TASKS
+from auditor.tasks import TASKS, SingleLabel
 
 _FIRST_ROUND, _LAST_ROUND, _FINALISTS = 18, 120, 2  # samples, samples and recipes
 _WORKS = 0.6
@@ -71,6 +71,8 @@ class Fitting:
         order = torch.tensor([sample.label not in few for sample in self.clean.samples]).argsort(stable=True)
         part = self.clean.part(order[:_FIRST_ROUND])
         first = self._try(feeds[0], part)
+        if first.wrong is None and self.task != SingleLabel.name and math.isfinite(first.loss):
+            return None  # with neither labels nor classes, nothing tells two recipes apart
         # If the model's files stated a recipe and it works, its only rival is its other channel order.
         others = [self._try(feed, part) for feed in feeds[1 : 2 if is_stated and first.accuracy >= _WORKS else None]]
         leader = min(others, key=lambda trial: trial.loss)
