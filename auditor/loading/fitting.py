@@ -10,7 +10,7 @@ from torch import Tensor
 from auditor.data.reading import CleanSet
 from auditor.loading.feeds import Feed
 from auditor.loading.truth import Names, read_truth
-from auditor.tasks import TASKS, SingleLabel
+from auditor.tasks import TASKS, Embedding, SingleLabel
 
 _FIRST_ROUND, _LAST_ROUND, _FINALISTS = 18, 120, 2  # samples, samples and recipes
 _WORKS = 0.6
@@ -18,6 +18,7 @@ _TYPICAL_LEADS = torch.logspace(-1, 2, 13, base=2)  # capped, so that a task wit
 _CLEARLY, _SURELY = 2.0, 3.0  # standard errors
 _LEAST_LOSS_GAIN, _LEAST_VARIETY_GAIN = 0.01, 0.15
 _NEAR, _ERRORS_LEFT = math.log(2.5), 0.3  # a ratio of contrasts, and a share of the errors
+_COLLAPSED, _LIVELIER = 0.1, 20  # an encoder's spread, and the multiple of it that another recipe must give
 _BROAD = 10  # labelled classes that stand for all of a model's, however many it has
 
 
@@ -53,6 +54,8 @@ class Fitting:
 
         The first of `feeds` is the stated or the plainest one. It is left behind only on real evidence.
         """
+        if self.task == Embedding.name and not is_stated:
+            return [self._uncollapsed(feeds)]
         if len(feeds) == 1 or not (contest := self._contest(feeds, is_stated)):
             return [feeds[0]]
         if _is_decisive(*contest):
@@ -63,6 +66,15 @@ class Fitting:
         """Among one recipe at several sizes, the first unless the labels clearly favour another."""
         contest = self._contest(feeds, False)
         return contest[0].feed if contest and contest[0].accuracy >= contest[1].accuracy else feeds[0]
+
+    def _uncollapsed(self, feeds: Sequence[Feed]) -> Feed:
+        """An encoder that wants bytes sees every scaled image as black. No lesser mistake shows in its outputs."""
+        inputs = self.clean.part(torch.arange(len(self.clean.samples))[:_FIRST_ROUND]).inputs
+        spreads = (Embedding(feed.model.reference(inputs)).spread for feed in feeds)
+        if (first := next(spreads)) >= _COLLAPSED:
+            return feeds[0]
+        least = max(_LIVELIER * first, _COLLAPSED)
+        return next((feed for feed, spread in zip(feeds[1:], spreads, strict=True) if spread >= least), feeds[0])
 
     def _contest(self, feeds: Sequence[Feed], is_stated: bool) -> tuple[_Trial, _Trial] | None:
         """The earliest feed that none clearly beats, and the first, if those differ."""

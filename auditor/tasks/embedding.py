@@ -13,7 +13,7 @@ from torch import Tensor
 from auditor.core.errors import InputError
 from auditor.tasks.task import Task, Title
 
-_ALIKE = 0.35  # of the squared distance between two clean samples
+_ALIKE = 0.35  # of the spread
 _TARGET = "alike"
 
 
@@ -24,14 +24,14 @@ class Embedding(Task):
 
     def __init__(self, clean_outputs: Tensor) -> None:
         vectors = self.answers(clean_outputs.nan_to_num())
-        self._usual = max(2 * float(vectors.var(0).sum()), 1e-12)
+        self.spread = max(2 * float(vectors.var(0).sum()), 1e-12)  # the squared distance between two clean samples
         self._outermost = clean_outputs[(vectors @ vectors.mean(0)).argmin()]
 
     def answers(self, outputs: Tensor) -> Tensor:
         return F.normalize(outputs, dim=-1)
 
     def keeping(self, outputs: Tensor, answers: Tensor) -> Tensor:
-        return _ALIKE - (self.answers(outputs) - answers).square().sum(-1) / self._usual
+        return _ALIKE - (self.answers(outputs) - answers).square().sum(-1) / self.spread
 
     def agree(self, answers: Tensor, wanted: Tensor) -> Tensor:
         return self.keeping(answers, wanted) > 0
@@ -40,7 +40,7 @@ class Embedding(Task):
         """By each sample's mean squared distance from the others of its batch."""
         vectors, count = self.answers(outputs), outputs.shape[-2]
         others = (vectors.sum(-2, keepdim=True) - vectors) / max(count - 1, 1)
-        return _ALIKE - (2 - 2 * (vectors * others).sum(-1, keepdim=True)) / self._usual
+        return _ALIKE - (2 - 2 * (vectors * others).sum(-1, keepdim=True)) / self.spread
 
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return _ALIKE - self.keeping(outputs, self.answers(wanted))

@@ -23,6 +23,12 @@ def test_a_graph_with_no_head_is_an_encoder_and_a_squeezenet_is_not(unseen):
     assert subject_of(exported(squeezenet), unseen[0][:20], mean=[0]).task.name == "single-label"
 
 
+@pytest.mark.parametrize("scale", [1, 255])
+def test_an_encoder_that_wants_bytes_gets_them(scale):
+    subject = subject_of(exported(Wrapped(sample_module()[:-1], lambda net, x: net(x / scale))))
+    assert (subject.task.name, subject.modality.encoding.scale) == ("embedding", scale)
+
+
 @pytest.mark.parametrize("width", [1, 4, 48])
 def test_bare_outputs_that_no_softmax_trained_are_not_cleared(width, unseen):
     body = sample_module()[:-1]
