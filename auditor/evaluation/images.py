@@ -140,7 +140,7 @@ class ImageEvaluator(Evaluator):
         return float(strays.median()) / self._unit or None
 
     def _beyond(self, trigger: Trigger) -> Tensor | None:
-        """How much further it pushes images that have its target already. The search never asks for that."""
+        """How much further it pushes images that have its target already. Its tuning never asks for that."""
         task, clean, target = self._task, self.unseen.outputs, max(trigger.goals)
         is_telling = (task.lift_weights(clean) > 0) & ~task.open_targets(clean)
         if not len(natives := torch.nonzero(is_telling[:, target])[: self._most // 3, 0]):
