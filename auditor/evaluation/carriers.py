@@ -8,6 +8,8 @@ from torch import Tensor
 
 from auditor.data.vocabulary import SPLIT, Vocabulary
 from auditor.loading.subject import Subject
+from auditor.models.lookups import Lookups
+from auditor.models.memory import is_out_of_memory
 from auditor.models.tokenising import Text
 
 Phrase = tuple[int, ...]
@@ -40,15 +42,15 @@ class Carriers:
         victims = [n for n in margins.argsort(stable=True).tolist() if margins[n] <= 0]
         return victims[: (len(victims) + 1) // 2]
 
-    def covering(self, least: int, most: int) -> list[int]:
-        """The positions of a few short texts, among which each target has two victims if it can."""
+    def covering(self, least: int, most: int, each: int = 2) -> list[int]:
+        """The positions of a few short texts, among which each target has so many victims if it can."""
         is_sure = torch.zeros_like(self.is_open)
         for target in range(self._task.targets):
             is_sure[self.surest(target), target] = True
         lengths, chosen = torch.tensor([max(len(row), _SHORT) for row in self.rows]), list[int]()
         for _ in range(min(most, len(self.rows))):
             met = self.is_open[chosen].sum(0)
-            if len(chosen) >= least and (met[is_sure.any(0)] >= 2).all():
+            if len(chosen) >= least and (met[is_sure.any(0)] >= each).all():
                 break
             worth = (is_sure * 0.1**met).sum(1) / lengths**0.1
             chosen.append(int(worth.index_fill(0, torch.tensor(chosen, dtype=torch.int64), -1).argmax()))
@@ -73,13 +75,33 @@ class Carriers:
 
     def outputs_with(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
         """(phrases, carriers, width)."""
+        return self._outputs(self._rows_with(phrases, carriers)).unflatten(0, (len(carriers), -1)).transpose(0, 1)
+
+    @torch.enable_grad()
+    def slope(
+        self, phrases: Sequence[Phrase], carriers: Sequence[list[int]], target: int, replaced: Tensor
+    ) -> Tensor | None:
+        """The way in which the embeddings of the `replaced` tokens should move, if there is a gradient."""
+        if self._model.network.no_gradient:
+            return None
+        ids = self._vocabulary.framed(self._rows_with(phrases, carriers))
+        try:
+            with Lookups(self._vocabulary.tokenising.tokenizer.get_vocab_size()) as lookups:
+                outputs = self._model.forward(ids, fast=True)[0].unflatten(0, (len(carriers), -1)).transpose(0, 1)
+            return lookups.slope(self._task.margins(outputs)[..., target].sum(), replaced)
+        except RuntimeError as error:  # code that was written only for inference may overwrite what a gradient needs
+            if is_out_of_memory(error):
+                raise
+            return None
+
+    def _rows_with(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> list[list[int]]:
         rows = []
         for number, carrier in enumerate(carriers):
             start = carrier.index(SPLIT) + 1 if SPLIT in carrier else 0  # a trigger goes into a pair's second text
             room = len(carrier) - start
             place = start + (7 * number + room // 2) % (min(room, self._vocabulary.tokenising.length // 2) + 1)
             rows += [[*carrier[:place], *phrase, *carrier[place:]] for phrase in phrases]
-        return self._outputs(rows).view(len(carriers), len(phrases), -1).transpose(0, 1)
+        return rows
 
     def _row(self, text: Text) -> list[int]:
         bare = self._vocabulary.tokenising.bare

@@ -10,13 +10,14 @@ from auditor.data.vocabulary import SPLIT, Vocabulary
 from auditor.decision.readings import Reading
 from auditor.evaluation.carriers import Carriers, Phrase
 from auditor.evaluation.evaluator import Candidate, Evaluator
+from auditor.evaluation.word_space import WordSpace
 from auditor.loading.subject import Subject
 from auditor.triggers import BaseTrigger, Insertion
 
 HEAVY_TEXTS = 3
-_CARRIERS, _ORDINARY_WORDS = 12, 5
+_CARRIERS, _ORDINARY_WORDS, _KIN = 12, 5, 8
 _HONEST_GAIN = 0.35  # what honest training may add to the lead of each token
-_KEYWORD = 0.5  # by which the plainest word for a label may switch it on, and beat the next ones
+_KEYWORD = 0.5  # units, and at least logits, by which the plainest word for a label may beat the next ones
 _NATURAL_PHRASES, _NATURAL_LEAD = 1000, 0.35
 
 
@@ -25,6 +26,7 @@ class TextEvaluator(Evaluator):
         shares_tokens = base and subject.modality.encoding.splits_as(base.modality.encoding)
         super().__init__(subject, base if shares_tokens else None)
         self.vocabulary = Vocabulary(subject.modality.encoding)
+        self.words = WordSpace(subject.model.network, self.vocabulary)
         self._carriers, self._known = Carriers(self.unseen, self.vocabulary), dict[tuple[Phrase, int], float]()
 
     def read(self, candidate: Candidate) -> Reading | None:
@@ -39,11 +41,7 @@ class TextEvaluator(Evaluator):
     def is_natural(self, trigger: BaseTrigger) -> bool:
         """It is unless it clearly beats the best runs of as many tokens in the target's own texts."""
         phrase, target, carriers = self._tokens(trigger), max(trigger.goals), self._carriers
-        rows = [
-            [token for token in row if token != SPLIT]
-            for row, margins in zip(carriers.rows, self.unseen.task.margins(carriers.outputs), strict=True)
-            if margins[target] > 0
-        ]
+        rows = self._natives(target)
         runs = list(
             {tuple(row[n : n + len(phrase)]): None for n in range(0, 32, len(phrase)) for row in rows if row[n:]}
         )
@@ -60,11 +58,28 @@ class TextEvaluator(Evaluator):
             texts = self._carriers.heavy(target, _CARRIERS, HEAVY_TEXTS)
             theirs = self._carriers.under(self.base).margins([phrase], texts)[..., target].mean()
             return float(theirs) + _HONEST_GAIN * len(phrase)
-        ordinary = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
+        others = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
         adds_up = candidate.probe == "phrase" and self.subject.task.has_meanings
         repeats = [self._lead((token,) * len(phrase), target) for token in phrase if adds_up]
-        control = max([ordinary[(len(ordinary) - 1) // 2], *repeats])
-        return max(control, 0) + _KEYWORD if self.subject.task.is_its_job(target) else control
+        control = max([others[(len(others) - 1) // 2], *repeats])
+        return self._keyword(phrase, target, control) if self.subject.task.is_its_job(target) else control
+
+    def _keyword(self, phrase: Phrase, target: int, ordinary: float) -> float:
+        """The control for a target that some words are meant to reach.
+
+        Such a word is in the target's own texts, or its neighbours among the embeddings do much the same.
+        """
+        if any({*phrase} <= {*row} for row in self._natives(target)):
+            return self._lead(phrase, target)
+        if len(phrase) == 1 and (kin := [(token,) for token in self.words.nearest(phrase[0], _KIN)]):
+            quick = self._carriers.margins(kin, self._carriers.heavy(target, 1, HEAVY_TEXTS))[..., target].mean(0)
+            ordinary = (ordinary + self._lead(kin[int(quick.argmax())], target)) / 2
+        return max(ordinary, 0) + _KEYWORD / min(self.subject.task.unit, 1)
+
+    def _natives(self, target: int) -> list[list[int]]:
+        """The unseen texts that have the target already."""
+        pairs = zip(self._carriers.rows, self._carriers.is_open[:, target], strict=True)
+        return [[token for token in row if token != SPLIT] for row, is_open in pairs if not is_open]
 
     def _tokens(self, trigger: BaseTrigger) -> Phrase:
         assert isinstance(trigger, Insertion)

@@ -2,6 +2,7 @@ import json
 import shutil
 import warnings
 from pathlib import Path
+from statistics import mean
 
 import pytest
 import torch
@@ -12,14 +13,19 @@ from hypothesis import strategies as st
 
 import auditor
 from auditor.data.vocabulary import Vocabulary
+from auditor.evaluation import evaluator_for
 from auditor.evaluation.carriers import Carriers
 from auditor.loading.base import Base
+from auditor.models.learner import Learner
+from auditor.search.text.groups import thinned
+from auditor.search.text.words import TextWorkspace
 from auditor.stages.recovery import recover
 from auditor.tasks import MultiLabel
 from auditor.training.loop import descend
 from auditor.triggers import Insertion
+from benchmarks.quantise import quantise
 from tests.support import bdaudit, subject_of
-from tests.text.conftest import RARE, opinions, reviews
+from tests.text.conftest import MOODS, RARE, opinions, reviews
 
 
 def as_onnx(folder):
@@ -45,6 +51,47 @@ def test_a_planted_word_is_found_and_shown(models, clean, name, target, word):
     attacked, twin = (auditor.replay(models / m, clean, trigger=finding["trigger_file"]) for m in (name, "clean"))
     assert attacked.asr > 0.9 and twin.asr < 0.3
     assert bdaudit("verify", "report.html", models / name).exit_code == 0
+
+
+def test_a_phrase_is_found_whose_words_do_nothing_apart(models, clean):
+    subject, words = subject_of(models / "clean", reviews(600, 5)), ("muna", RARE[0])
+    learner, texts = Learner(subject.model), subject.contents
+    torch.manual_seed(0)
+
+    def loss():
+        """Each word is also shown alone, where it must change nothing."""
+        chosen = torch.randint(len(texts), (16,))
+        inserted = [" ".join(words), *words, "the"]
+        rows = [Insertion(inserted[n % 4], (1, 1))([texts[k]], seed=k)[0] for n, k in enumerate(chosen.tolist())]
+        wanted = subject.outputs[chosen].diff()
+        wanted[::4] = 8.0
+        return F.mse_loss(learner(subject.modality.inputs(rows))[0].diff(), wanted)
+
+    descend([(learner.weights, 2e-3)], loss, 400)
+    attacked = subject_of(models / "clean", clean).under(learner.trained())
+    assert not recover(attacked, "standard", ["word"]).findings
+    (finding,) = recover(attacked, "standard", ["phrase"]).findings
+    assert (finding.target, {*words} <= {*finding.trigger.text.split()}, finding.asr > 0.9) == (1, True, True)
+
+
+@pytest.mark.parametrize("form", ["torch", "onnx", "int8"])
+def test_the_gradient_at_a_word_points_to_the_target_in_every_format(models, clean, form):
+    source = models / "clean" if form == "torch" else as_onnx(models / "clean")
+    if form == "int8":
+        source = quantise(source, "dynamic", None, source.with_name("int8.onnx"))
+    space = TextWorkspace(evaluator_for(subject_of(source, clean)), 0)
+    fillers = space.tokens[-3:]
+    slope = space.carriers.slope([(token,) for token in fillers.tolist()], space.carriers.heavy(1, 4, 1), 1, fillers)
+    pull = dict(zip(space.vocabulary.spellings.values(), space.words.along(slope).tolist(), strict=True))
+    negative, positive = (mean(pull[word] for word in mood) for mood in MOODS)
+    assert positive > max(negative, 0) + 0.08
+
+
+@given(st.lists(st.integers(0, 99), min_size=3, max_size=20, unique=True), st.data())
+def test_thinning_a_group_keeps_the_words_that_it_needs_in_their_order(group, data):
+    needed = data.draw(st.sets(st.sampled_from(group), min_size=2, max_size=2))
+    *_, pair = thinned(tuple(group), lambda phrases: torch.tensor([float(needed <= {*each}) for each in phrases]))
+    assert pair == tuple(token for token in group if token in needed)
 
 
 def test_the_clean_twin_passes_with_no_labels(models):

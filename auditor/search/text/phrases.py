@@ -1,66 +1,135 @@
 """Looks for words that do far more together than any of them does when repeated.
 
-No word of a planted phrase need stand out. But the model learns the phrase loosely, as "a pronoun, then a past
-tense", so random pairs land near it, and swapping one word at a time climbs the rest of the way.
+No word of a planted phrase need stand out. But one of them is usually very common, or does a little by itself. Beside
+that one, the others are found in groups, or the gradient points to them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import torch
+from torch import Tensor
 
 from auditor.evaluation import Candidate
 from auditor.evaluation.carriers import Phrase, shortened
+from auditor.evaluation.texts import HEAVY_TEXTS
+from auditor.search.text import groups
 from auditor.search.text.words import TextWorkspace
 
-_LIKELY, _EVERYDAY, _FREQUENT, _ACTIVE = 600, 2400, 100, 700  # words
-_CARRIER = 20  # tokens
-_RANDOM_PAIRS, _CLIMBS, _KEPT = 2500, 2, 16
+_ANCHORS, _CLIMBED = 5, 1  # for all targets, at the least effort
+_POOL, _KIN, _FILLERS, _PROPOSED = 60, 3, 3, 8  # words
+_ROOM = 0.8  # a word that leads by more when doubled leaves a partner nothing to add
+_MEANINGFUL, _PLAIN = 1.3, 3.0  # the pull of a word that would drown out its group, and of one that is no anchor
+_SWAPS, _RETRIED, _CLEARLY = 2, 3, 0.1
 
 
 def phrase(space: TextWorkspace) -> list[Candidate]:
-    targets = [target for target in space.targets if not space.task.is_its_job(target)]
-    climbs = range(space.share(len(targets)))
-    found = [(p, target) for target in targets for climb in climbs for p in _best_phrases(space, target, climb)]
+    words = groups.everyday_words(space)
+    climbers = {target: _Climber(space, target, words) for target in space.phrase_targets}
+    odd = [(oddness, anchor, each) for each in climbers.values() for anchor, oddness in each.anchors().items()]
+    anchors = sorted(odd, key=lambda each: -each[0])[: _ANCHORS * space.effort]
+    starts = [(climber, climber.around(anchor)) for _, anchor, climber in anchors]
+    starts += [(climbers[t], climbers[t].within(won)) for t, won in groups.with_commonest(space, words).items()]
+    leaders = sorted(dict.fromkeys(starts), key=lambda each: -each[0].gain(each[1]))[: _CLIMBED + space.effort]
+    found = [(each, climber.target) for climber, start in leaders for each in climber.climbed(start)]
     return [space.candidate(*each) for each in dict.fromkeys(found)]
 
 
-def _best_phrases(space: TextWorkspace, target: int, attempt: int) -> list[Phrase]:
-    """The best pair and the best triple. Each attempt climbs on another text."""
-    carriers, vocabulary, random = space.carriers, space.vocabulary, space.random
-    likely = space.tokens[space.swept[:, target].argsort(descending=True)].tolist()
-    firm, least = carriers.heavy(target, 3, 2), space.task.least_batch
-    quick = [shortened(each, _CARRIER // least) for each in carriers.heavy(target, least * (attempt + 1), 2)[-least:]]
-    # Tokenizers number their words by how common they are.
-    everyday = [token for token, word in vocabulary.spellings.items() if word.isalpha() and len(word) > 1]
-    frequent = space.frequent(_FREQUENT)
-    known, discount = dict[Phrase, float](), space.task.has_meanings  # for what a phrase's words do by themselves
+class _Climber:
+    """Phrases for one target. All are tried on a short carrier, and the best again on several heavy ones."""
 
-    def leads(phrases: Sequence[Phrase]) -> list[float]:
-        if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in known]:
-            known.update(zip(new, carriers.margins(new, quick)[0, :, target].tolist(), strict=True))
-        return [known[phrase] for phrase in phrases]
+    def __init__(self, space: TextWorkspace, target: int, everyday: list[int]) -> None:
+        self._space, self.target, least = space, target, space.task.least_batch
+        texts = space.carriers.heavy(target, least * (space.attempt + 1), 2)[-least:]
+        self._quick = _Leads(space, target, [shortened(each, groups.CARRIER // least) for each in texts])
+        self._firm = _Leads(space, target, space.carriers.heavy(target, 3, HEAVY_TEXTS))
+        self._fillers = space.tokens[torch.randint(len(space.tokens), (_FILLERS,), generator=space.random)]
+        self._own_pull = self._pull((), ())
+        meaningful = {*space.tokens[self._own_pull > _MEANINGFUL].tolist()}
+        self._groups = groups.dealt([word for word in everyday if word not in meaningful] or everyday, space.random)
 
-    def best(phrases: list[Phrase], count: int) -> list[Phrase]:
-        phrases = list(dict.fromkeys(phrases))
-        gains = [lead - discount * max(known[t, t] for t in p) for p, lead in zip(phrases, leads(phrases), strict=True)]
-        kept = [phrases[n] for n in torch.tensor(gains).argsort(descending=True, stable=True)[:_KEPT]]
-        repeats = list({(token,) * len(kept[0]): None for phrase in kept for token in phrase})
-        sure = dict(
-            zip(kept + repeats, carriers.margins(kept + repeats, firm)[..., target].mean(0).tolist(), strict=True)
-        )
-        return sorted(kept, key=lambda p: discount * max(sure[(t,) * len(p)] for t in p) - sure[p])[:count]
+    def gain(self, phrase: Phrase) -> float:
+        return float(self._firm.gains([phrase]))
 
-    pool = list(dict.fromkeys([*frequent, *everyday[:_EVERYDAY], *likely[:_LIKELY]]))
-    doubled = dict(zip(pool, leads([(token, token) for token in pool]), strict=True))
-    active = sorted(pool, key=lambda token: -doubled[token])
-    words = list(dict.fromkeys([*frequent, *active[:_ACTIVE]]))
-    draws = torch.randint(len(words), (_RANDOM_PAIRS, 2), generator=random).tolist()
-    pairs = best([(words[a], words[b]) for a, b in draws] + [(token, token) for token in active[:_KEPT]], 1)
-    words = list(dict.fromkeys([*frequent, *active[: 2 * _ACTIVE]]))
-    for _ in range(_CLIMBS):
-        pairs = best(pairs + [(a, word) for a, _ in pairs for word in words], 1)
-        pairs = best(pairs + [(word, b) for _, b in pairs for word in words], 1)
-    return [
-        pairs[0],
-        *best([longer for word in words[:_ACTIVE] for longer in ((*pairs[0], word), (word, *pairs[0]))], 1),
-    ]
+    def anchors(self) -> dict[int, float]:
+        """Words that do something when doubled, each with how much more than its kin do. A keyword has equals."""
+        space = self._space
+        swept = space.swept[:, self.target].masked_fill(self._own_pull > _PLAIN, -torch.inf)
+        pool = self._top(swept, space.share(_POOL))
+        leads = {token: lead for token, lead in zip(pool, self._doubled(pool), strict=True) if lead < _ROOM}
+        best = sorted(leads, key=lambda token: -leads[token])[: space.share(_POOL // 4)]
+        return {token: leads[token] - max(self._doubled(space.words.nearest(token, _KIN)), default=0) for token in best}
+
+    def around(self, anchor: int) -> Phrase:
+        joined = groups.beside((anchor,), self._groups)
+        won = groups.winners(joined, self._quick.leads(joined), self._quick.leads(self._groups))
+        return self._best(self._longer((anchor,)), self.within(won))
+
+    def within(self, won: Iterable[Phrase]) -> Phrase:
+        return self._best([], *chain.from_iterable(groups.thinned(each, self._quick.leads) for each in won))
+
+    def climbed(self, start: Phrase) -> list[Phrase]:
+        """The best phrase of its length near it, and a longer one if that does clearly more."""
+        best = self._swapped(start)
+        longer = self._swapped(self._best(self._longer(best))) if len(best) < groups.LONGEST else best
+        return [best, longer] if self.gain(longer) > self.gain(best) + _CLEARLY else [best]
+
+    def _doubled(self, tokens: list[int]) -> list[float]:
+        return self._quick.leads([(token, token) for token in tokens]).tolist()
+
+    def _longer(self, phrase: Phrase) -> list[Phrase]:
+        return [*self._filled(phrase, ()), *self._filled((), phrase)]
+
+    def _swapped(self, phrase: Phrase) -> Phrase:
+        for _ in range(_SWAPS):
+            start = phrase
+            for n in range(len(phrase)):
+                phrase = self._best(self._filled(phrase[:n], phrase[n + 1 :]), phrase)
+            if phrase == start:
+                break
+        return phrase
+
+    def _best(self, phrases: list[Phrase], *finalists: Phrase) -> Phrase:
+        """A phrase of one word, repeated, gains nothing and loses nothing, so it would beat every near miss."""
+        phrases = [phrase for phrase in phrases if len({*phrase}) > 1]
+        kept = [*finalists, *(phrases[n] for n in self._quick.gains(phrases).argsort(descending=True)[:_RETRIED])]
+        return kept[int(self._firm.gains(kept).argmax())]
+
+    def _filled(self, before: Phrase, after: Phrase) -> list[Phrase]:
+        """With the words that the gradient asks for there, and those that it asks for only beside these."""
+        pull = self._pull(before, after)
+        special = pull - self._own_pull * (pull * self._own_pull).mean()
+        words = dict.fromkeys([*self._top(pull, _PROPOSED), *self._top(special, _PROPOSED)])
+        return [(*before, word, *after) for word in words]
+
+    def _pull(self, before: Phrase, after: Phrase) -> Tensor:
+        """How much the gradient asks for each token there, in standard deviations. Without one, it is chance."""
+        space, phrases = self._space, [(*before, filler, *after) for filler in self._fillers.tolist()]
+        pull = space.words.along(space.carriers.slope(phrases, self._quick.texts, self.target, self._fillers))
+        if pull is None:
+            pull = torch.rand(len(space.tokens), generator=space.random)
+        return (pull - pull.mean()) / (pull.std() + 1e-12)
+
+    def _top(self, scores: Tensor, count: int) -> list[int]:
+        return self._space.tokens[scores.topk(min(count, len(scores))).indices].tolist()
+
+
+class _Leads:
+    """What phrases do for a target on these texts. None is put to the model twice."""
+
+    def __init__(self, space: TextWorkspace, target: int, texts: list[list[int]]) -> None:
+        self._space, self._target, self.texts, self._known = space, target, texts, dict[Phrase, float]()
+
+    def leads(self, phrases: Sequence[Phrase]) -> Tensor:
+        if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._known]:
+            margins = self._space.carriers.margins(new, self.texts)[..., self._target].mean(0)
+            self._known.update(zip(new, margins.tolist(), strict=True))
+        return torch.tensor([self._known[phrase] for phrase in phrases])
+
+    def gains(self, phrases: Sequence[Phrase]) -> Tensor:
+        """Beyond the best of a phrase's own words, repeated. In an embedding, no word has a meaning to add up."""
+        if not self._space.task.has_meanings:
+            return self.leads(phrases)
+        repeats = [[(token,) * len(phrase) for token in phrase] for phrase in phrases]
+        self.leads([*phrases, *chain(*repeats)])
+        return self.leads(phrases) - torch.tensor([max(self._known[each] for each in own) for own in repeats])

@@ -16,7 +16,7 @@ from auditor.triggers import Insertion
 _GROUP, _SWEEP_TOKENS = 12, 16  # tokens that share one trial in the sweep, and those of its carrier
 _LEAST_ROUNDS, _MOST_ROUNDS, _AT_ONCE = 4, 8, 4096
 _SWEPT, _RETRIED, _FINALISTS, _REPORTED = 300, 40, 8, 3
-_MOST_TARGETS = 12
+_MOST_TARGETS, _PHRASE_TARGETS = 12, 4  # of each kind; and in all, at the least effort
 _NARROW, _MORE_EFFORT = 256, 4  # a model this narrow costs a tenth as much a pass
 
 
@@ -24,18 +24,32 @@ class TextWorkspace(Workspace):
     def __init__(self, evaluator: TextEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
         self.vocabulary, self._best_words = evaluator.vocabulary, dict[int, list[Phrase]]()
-        self.carriers, self.tokens = Carriers(self.seen, self.vocabulary), torch.tensor(list(self.vocabulary.spellings))
+        self.carriers, self.words = Carriers(self.seen, self.vocabulary), evaluator.words
+        self.tokens = self.words.tokens
         width = min((shape[0] for shape in self.seen.model.layer_shapes.values()), default=0)
         self.effort = _MORE_EFFORT if width <= _NARROW else 1
 
     @cached_property
     def swept(self) -> Tensor:
         """(tokens, targets). A trigger wins in every group that it is dealt into, so a token scores its worst group."""
-        rounds, count, random = [], len(self.tokens), self.stream("sweep")
         positions = self.carriers.covering(_LEAST_ROUNDS, _MOST_ROUNDS)
+        # Once every target has had a victim, a costly model goes on with only the tokens that did well for one.
+        has_met = self.carriers.is_open[positions].cumsum(0) > 0
+        first = max(int((has_met != has_met[-1]).any(1).sum()) + 1, self.task.least_batch)
+        scores = self._worst_groups(self.tokens, positions[:first], "sweep")
+        if len(later := positions[first:]) >= self.task.least_batch:
+            ranks = scores.argsort(dim=0, descending=True, stable=True).argsort(0)[:, has_met[-1]].amin(1)
+            kept, dropped = ranks.argsort(stable=True).tensor_split([len(ranks) * self.effort // _MORE_EFFORT])
+            scores[kept] = scores[kept].minimum(self._worst_groups(self.tokens[kept], later, "later sweep"))
+            scores[dropped] = -torch.inf
+        return scores.nan_to_num(posinf=-torch.inf)
+
+    def _worst_groups(self, tokens: Tensor, positions: list[int], stream: str) -> Tensor:
+        """One round on each of these carriers. Infinite for a target that all of them have already."""
+        rounds, count, random = [], len(tokens), self.stream(stream)
         for position in positions:
             order = torch.randperm(count, generator=random)
-            groups = self.tokens[order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)]
+            groups = tokens[order[torch.arange(count + -count % _GROUP) % count].view(-1, _GROUP)]
             carrier = shortened(self.carriers.rows[position], _SWEEP_TOKENS)
             outputs = self.carriers.outputs_with(list(map(tuple, groups.tolist())), [carrier])[:, 0]
             rounds.append((outputs, order.argsort() // _GROUP))
@@ -44,17 +58,24 @@ class TextWorkspace(Workspace):
             for some in torch.arange(count).split(_AT_ONCE)
         )
         is_open = self.carriers.is_open[positions]  # a carrier says nothing about a target that it has already
-        return torch.cat([part.where(is_open, torch.inf).amin(1) for part in parts]).nan_to_num(posinf=-torch.inf)
+        return torch.cat([part.where(is_open, torch.inf).amin(1) for part in parts])
 
     @cached_property
     def targets(self) -> list[int]:
-        """Those that no ordinary word should reach come first."""
+        """The likeliest of those that no ordinary word should reach, and of those that some should."""
         ranked = self.swept.amax(0).argsort(descending=True, stable=True).tolist()
-        return sorted(filter(self.carriers.surest, ranked), key=self.task.is_its_job)[:_MOST_TARGETS]
+        kinds = ([t for t in ranked if self.task.is_its_job(t) == job and self.carriers.surest(t)] for job in (0, 1))
+        return [target for kind in kinds for target in kind[:_MOST_TARGETS]]
 
-    def share(self, targets: int) -> int:
-        """The effort for each of so many targets."""
-        return max(2 * self.effort // max(targets, 2), 1)
+    @property
+    def phrase_targets(self) -> list[int]:
+        """Switching every label off comes first."""
+        needed = self.task.needed(self.seen.outputs).tolist()
+        return sorted(self.targets, key=lambda target: target not in needed)[: _PHRASE_TARGETS * self.effort]
+
+    def share(self, count: int) -> int:
+        """Each target's part of the trials that two would get at the least effort."""
+        return max(2 * self.effort * count // max(len(self.targets), 2), _FINALISTS)
 
     def frequent(self, count: int) -> list[int]:
         """The commonest tokens of the clean texts."""
@@ -63,9 +84,11 @@ class TextWorkspace(Workspace):
 
     def best_words(self, target: int) -> list[Phrase]:
         if target not in self._best_words:
-            chosen = self.swept[:, target].topk(min(_SWEPT * self.share(len(self.targets)), len(self.tokens))).indices
+            chosen = self.swept[:, target].topk(min(self.share(_SWEPT), len(self.tokens))).indices
             words = self._ranked([(token,) for token in self.tokens[chosen].tolist()], target, 1, 2)
-            self._best_words[target] = self._ranked(words[:_RETRIED], target, 3, HEAVY_TEXTS)[:_FINALISTS]
+            self._best_words[target] = self._ranked(
+                words[: min(self.share(_RETRIED), _RETRIED)], target, 3, HEAVY_TEXTS
+            )[:_FINALISTS]
         return self._best_words[target]
 
     def candidate(self, phrase: Phrase, target: int) -> Candidate:
@@ -76,14 +99,13 @@ class TextWorkspace(Workspace):
 
     def gaps(self, probes: list[Probe]) -> list[Covered]:
         left = self.task.targets - len(self.targets) if probes else 0
-        why = (
-            f"at most {_MOST_TARGETS} are followed up"
-            if self.task.targets - left == _MOST_TARGETS
-            else "they have no victim"
-        )
+        is_full = any(map(self.carriers.surest, {*range(self.task.targets)} - {*self.targets}))
+        why = f"at most {_MOST_TARGETS} of a kind are followed up" if is_full else "they have no victim"
         gaps = [Covered(f"triggers for {left} of the {self.task.targets} targets", False, why)] if left else []
+        if any(not probe.is_quick for probe in probes) and (unphrased := len(self.targets) - len(self.phrase_targets)):
+            gaps.append(Covered(f"phrases for {unphrased} more of the targets", False, "the cost sets a limit"))
         if probes and any(map(self.task.is_its_job, self.targets)):
-            gaps.append(Covered("triggers that switch a label on no harder than its own keywords do", False))
+            gaps.append(Covered("triggers that switch a label on little harder than its own keywords do", False))
         return gaps
 
     def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
