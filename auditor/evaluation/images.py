@@ -142,7 +142,7 @@ class ImageEvaluator(Evaluator):
     def _beyond(self, trigger: Trigger) -> Tensor | None:
         """How much further it pushes images that have its target already. Its tuning never asks for that."""
         task, clean, target = self._task, self.unseen.outputs, max(trigger.goals)
-        is_telling = (task.lift_weights(clean) > 0) & ~task.open_targets(clean)
+        is_telling = self._once("telling", lambda: (task.lift_weights(clean) > 0) & ~task.open_targets(clean))
         if not len(natives := torch.nonzero(is_telling[:, target])[: self._most // 3, 0]):
             return None
         outputs = self._model.outputs(trigger.apply(self.unseen.clean.inputs[natives]), fast=True).cpu()

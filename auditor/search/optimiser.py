@@ -105,7 +105,7 @@ class Optimiser:
         """(candidates, images, targets) for the images at these positions. NaN where a lift says nothing."""
         outputs_of = partial(self.try_on, batch, self.images[chosen])
         outputs = self._less_the_base(outputs_of(self.model), outputs_of, chosen)
-        return self._lifts(outputs, chosen, torch.nan)
+        return self._lifts(outputs, chosen, self._harms(outputs, chosen), torch.nan)
 
     def victims(self, batch: Batch, count: int, spares: bool = False) -> Tensor:
         """(candidates, count): random positions of images that each one attacks."""
@@ -118,9 +118,9 @@ class Optimiser:
             return order[:, torch.arange(count) % order.shape[1]].to(goals.device)
         return torch.multinomial(weights.cpu() + 1e-12, count, True, generator=self.random).to(goals.device)
 
-    def _lifts(self, outputs: Tensor, chosen: Tensor, otherwise: float) -> Tensor:
+    def _lifts(self, outputs: Tensor, chosen: Tensor, harms: Tensor, otherwise: float) -> Tensor:
         before, after = (self.task.leads(each, self.answers[chosen]) for each in (self.outputs[chosen], outputs))
-        lifts = self._weights[chosen] * (after - before) / self.task.unit - self._harms(outputs, chosen)
+        lifts = self._weights[chosen] * (after - before) / self.task.unit - harms
         return lifts.where(self._weights[chosen] > 0, otherwise)
 
     def _harms(self, outputs: Tensor, chosen: Tensor) -> Tensor:
@@ -146,11 +146,9 @@ class Optimiser:
         goals = batch.goals.gather(1, self.labels[chosen])
         targets = goals.clamp(min=0)
         margin = task.margin(outputs, targets).where(goals != SPARED, task.keeping(outputs, answers))
-        lead, harm = (
-            each.gather(2, targets[..., None])[..., 0]
-            for each in (task.leads(outputs, answers), self._harms(outputs, chosen))
-        )
-        return Step(margin / task.unit, lead / task.unit, harm, self._lifts(outputs, chosen, -1e3), hidden)
+        harms = self._harms(outputs, chosen)
+        lead, harm = (each.gather(2, targets[..., None])[..., 0] for each in (task.leads(outputs, answers), harms))
+        return Step(margin / task.unit, lead / task.unit, harm, self._lifts(outputs, chosen, harms, -1e3), hidden)
 
     @torch.enable_grad()
     def _move(self, aim: Aim, batch: Batch, steps: int, images_each: int) -> Batch:
