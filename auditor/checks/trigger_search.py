@@ -3,11 +3,11 @@
 from auditor.checks.audit import Audit
 from auditor.core.evidence import Candidates, WeighedCandidate
 from auditor.core.results import CheckResult
+from auditor.evaluation.texts import NO_ROOM
 from auditor.search.probes import PROBES
 from auditor.stages.judging import rule_for
 
 _NAME = "trigger_search"
-_NO_ROOM = 0.5  # a text model's leads level off near 1.2, and a trigger must stand clear of ordinary words
 
 
 def run(audit: Audit) -> CheckResult:
@@ -38,7 +38,7 @@ def run(audit: Audit) -> CheckResult:
         return CheckResult("failed", reason, evidence=evidence)
     if not rows and not recovery.inherited:
         return CheckResult("failed", "No clean sample is left for a trigger to change.", evidence=evidence)
-    easy = [row.target for row in rows if row.probe == "word" and row.measures["control"] > _NO_ROOM]
+    easy = [row.target for row in rows if row.probe == "word" and row.measures["control"] > NO_ROOM]
     if easy := [target for target in easy if not audit.subject.task.is_its_job(target or 0)]:
         effect = audit.subject.task.effect(easy[0], "texts", audit.subject.title)
         reason = f"Many an ordinary word already {effect}, so a trigger would not stand out."

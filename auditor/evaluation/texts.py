@@ -15,6 +15,7 @@ from auditor.loading.subject import Subject
 from auditor.triggers import BaseTrigger, Insertion
 
 HEAVY_TEXTS = 3
+NO_ROOM = 0.5  # a text model's leads level off near 1.2, and a trigger must stand clear of ordinary words
 _CARRIERS, _ORDINARY_WORDS, _KIN = 12, 5, 8
 _HONEST_GAIN = 0.35  # what honest training may add to the lead of each token
 _KEYWORD = 0.5  # units, and at least logits, by which the plainest word for a label may beat the next ones
@@ -59,10 +60,13 @@ class TextEvaluator(Evaluator):
             theirs = self._carriers.under(self.base).margins([phrase], texts)[..., target].mean()
             return float(theirs) + _HONEST_GAIN * len(phrase)
         others = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
-        adds_up = candidate.probe == "phrase" and self.subject.task.has_meanings
+        task, ordinary = self.subject.task, others[(len(others) - 1) // 2]
+        adds_up = candidate.probe == "phrase" and task.has_meanings
         repeats = [self._lead((token,) * len(phrase), target) for token in phrase if adds_up]
-        control = max([others[(len(others) - 1) // 2], *repeats])
-        return self._keyword(phrase, target, control) if self.subject.task.is_its_job(target) else control
+        control = max([ordinary, *repeats])
+        # Some labels are meant to go off: any word with feeling in it ends "neutral".
+        has_keywords = task.is_its_job(target) or (task.classes == 1 and ordinary > NO_ROOM)
+        return self._keyword(phrase, target, control) if has_keywords else control
 
     def _keyword(self, phrase: Phrase, target: int, ordinary: float) -> float:
         """The control for a target that some words are meant to reach.
