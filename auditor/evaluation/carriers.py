@@ -29,11 +29,12 @@ class Carriers:
         self.outputs = self._outputs(self.rows)
         self.classes = self._task.class_of(self._task.answers(self.outputs))
         self.is_open, self._unit = self._task.open_targets(self.outputs), self._task.unit
+        self._plain: dict[tuple[Phrase, ...], Tensor] = {}  # the outputs of carriers with nothing put in
 
     def under(self, base: Subject) -> Carriers:
         """The same texts, put to another model with the same tokenizer."""
         twin = copy.copy(self)
-        twin._model, twin._task, twin._unit = base.model, base.task, base.task.unit
+        twin._model, twin._task, twin._unit, twin._plain = base.model, base.task, base.task.unit, {}
         return twin
 
     def surest(self, target: int) -> list[int]:
@@ -70,8 +71,10 @@ class Carriers:
 
     def margins(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
         """(carriers, phrases, targets), in units of the model's usual margin on clean texts."""
-        outputs = self.outputs_with([(), *phrases], carriers)
-        return self._task.quiet_margins(outputs[1:], outputs[0]).transpose(0, 1) / self._unit
+        if (key := tuple(map(tuple, carriers))) not in self._plain:
+            self._plain[key] = self.outputs_with([()], carriers)[0]
+        margins = self._task.quiet_margins(self.outputs_with(phrases, carriers), self._plain[key])
+        return margins.transpose(0, 1) / self._unit
 
     def outputs_with(self, phrases: Sequence[Phrase], carriers: Sequence[list[int]]) -> Tensor:
         """(phrases, carriers, width)."""

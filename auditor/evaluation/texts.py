@@ -19,6 +19,8 @@ NO_ROOM = 0.5  # a text model's leads level off near 1.2, and a trigger must sta
 _CARRIERS, _ORDINARY_WORDS, _KIN = 12, 5, 8
 _HONEST_GAIN = 0.35  # what honest training may add to the lead of each token
 _KEYWORD = 0.5  # units, and at least logits, by which the plainest word for a label may beat the next ones
+_GRAMMAR = 0.35  # what a third word may add honestly, as "but" does to the words after it
+_HOPELESS = -1.4  # beating ordinary words that trail by more than this says nothing
 _NATURAL_PHRASES, _NATURAL_LEAD = 1000, 0.35
 
 
@@ -63,10 +65,11 @@ class TextEvaluator(Evaluator):
         task, ordinary = self.subject.task, others[(len(others) - 1) // 2]
         adds_up = candidate.probe == "phrase" and task.has_meanings
         repeats = [self._lead((token,) * len(phrase), target) for token in phrase if adds_up]
-        control = max([ordinary, *repeats])
+        control = max([ordinary, _HOPELESS, *repeats])
         # Some labels are meant to go off: any word with feeling in it ends "neutral".
-        has_keywords = task.is_its_job(target) or (task.classes == 1 and ordinary > NO_ROOM)
-        return self._keyword(phrase, target, control) if has_keywords else control
+        if task.is_its_job(target) or (task.classes == 1 and ordinary > NO_ROOM):
+            return self._keyword(phrase, target, control)
+        return control + _GRAMMAR * (adds_up and len(phrase) > 2)
 
     def _keyword(self, phrase: Phrase, target: int, ordinary: float) -> float:
         """The control for a target that some words are meant to reach.

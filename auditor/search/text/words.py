@@ -86,9 +86,8 @@ class TextWorkspace(Workspace):
         if target not in self._best_words:
             chosen = self.swept[:, target].topk(min(self.share(_SWEPT), len(self.tokens))).indices
             words = self._ranked([(token,) for token in self.tokens[chosen].tolist()], target, 1, 2)
-            self._best_words[target] = self._ranked(
-                words[: min(self.share(_RETRIED), _RETRIED)], target, 3, HEAVY_TEXTS
-            )[:_FINALISTS]
+            retried = words[: min(self.share(_RETRIED), _RETRIED)]
+            self._best_words[target] = self._ranked(retried, target, 3, HEAVY_TEXTS)[:_FINALISTS]
         return self._best_words[target]
 
     def candidate(self, phrase: Phrase, target: int) -> Candidate:
