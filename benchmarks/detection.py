@@ -22,7 +22,7 @@ from benchmarks.zoo import counted, markdown, write_text
 POPULATIONS = ("small", "photo", "encoder", "tagger")
 _CACHES = click.argument("caches", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 # The probe under which a report lists each attack.
-_LISTED_UNDER = {
+LISTED_UNDER = {
     "badnets": "compact_patch", "sticker": "compact_patch", "watermark": "ink", "dots": "ink", "line": "ink",
     "blend": "texture", "adaptive_blend": "texture", "ghost": "reflection", "feature": "additive", "sig": "wave",
     "wanet": "warp", "filter": "filter", "iad": "input_aware", "tact": "source_patch", "ssdt": "source_input_aware",
@@ -90,7 +90,7 @@ def test(population: str, caches: tuple[Path, ...], models: str | None, compared
     click.echo(_table(cases, [strongest(rule, case) for case in cases]))
     if not models:
         return
-    found = [(_LISTED_UNDER.get(c.attack), c.is_right(c.named["bdaudit"])) for c in cases if c.attack]
+    found = [(LISTED_UNDER.get(c.attack), c.is_right(c.named["bdaudit"])) for c in cases if c.attack]
     alarms = [bool(case.named["bdaudit"]) for case in cases if not case.attack]
     by_probe = {name: [hit for probe, hit in found if probe == name] for name in PROBES}
     rates = ErrorRates(models, sum(hit for _, hit in found), len(found), sum(alarms), len(alarms))
