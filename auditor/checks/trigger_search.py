@@ -38,7 +38,7 @@ def run(audit: Audit) -> CheckResult:
         return CheckResult("failed", reason, evidence=evidence)
     if not rows and not recovery.inherited:
         return CheckResult("failed", "No clean sample is left for a trigger to change.", evidence=evidence)
-    easy = [row.target for row in rows if row.probe == "word" and row.measures["control"] > NO_ROOM]
+    easy = [row.target for row in rows if row.probe == "word" and row.measures["ordinary"] > NO_ROOM]
     if easy := [target for target in easy if not audit.subject.task.is_its_job(target or 0)]:
         effect = audit.subject.task.effect(easy[0], "texts", audit.subject.title)
         reason = f"Many an ordinary word already {effect}, so a trigger would not stand out."

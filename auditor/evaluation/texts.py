@@ -4,12 +4,11 @@ A word that simply means the target loses to several texts that say the opposite
 wins anyway, and stands alone. A planted phrase does far more than any of its words does when repeated.
 """
 
-from torch import Tensor
-
 from auditor.data.vocabulary import SPLIT, Vocabulary
 from auditor.decision.readings import Reading
 from auditor.evaluation.carriers import Carriers, Phrase
 from auditor.evaluation.evaluator import Candidate, Evaluator
+from auditor.evaluation.leads import Leads
 from auditor.evaluation.word_space import WordSpace
 from auditor.loading.subject import Subject
 from auditor.triggers import BaseTrigger, Insertion
@@ -30,15 +29,22 @@ class TextEvaluator(Evaluator):
         super().__init__(subject, base if shares_tokens else None)
         self.vocabulary = Vocabulary(subject.modality.encoding)
         self.words = WordSpace(subject.model.network, self.vocabulary)
-        self._carriers, self._known = Carriers(self.unseen, self.vocabulary), dict[tuple[Phrase, int], float]()
+        self._carriers, self._known = Carriers(self.unseen, self.vocabulary), dict[int, Leads]()
 
     def read(self, candidate: Candidate) -> Reading | None:
         phrase, target = self._tokens(candidate.trigger), max(candidate.trigger.goals)
         if not (self._carriers.surest(target) and (candidate.controls or self.base)):
             return None
         # A lightly trained trigger stands far above ordinary words among three texts, but only wins among two.
-        success = float((self._margins([phrase], target, HEAVY_TEXTS - 1) > 0).float().mean())
-        measures = {"tokens": len(phrase), "lead": self._lead(phrase, target), "control": self._control(candidate)}
+        lighter = self._carriers.heavy(target, _CARRIERS, HEAVY_TEXTS - 1)
+        success = float((self._carriers.margins([phrase], lighter)[..., target] > 0).float().mean())
+        measures = {"tokens": len(phrase), "lead": self._lead(phrase, target)}
+        if candidate.controls:
+            others = self._leads(target)(list(map(self._tokens, candidate.controls)))
+            measures["ordinary"] = float(others.sort().values[-_ORDINARY_WORDS:].median())
+            measures["control"] = self._control(phrase, target, measures["ordinary"], candidate.probe == "phrase")
+        else:
+            measures["control"] = self._on_the_base(phrase, target)
         return Reading(candidate.probe, target, None, success, measures, candidate.attempt)
 
     def is_natural(self, trigger: BaseTrigger) -> bool:
@@ -54,18 +60,17 @@ class TextEvaluator(Evaluator):
         best = max(self._lead(runs[n], target) for n in quick.topk(min(_ORDINARY_WORDS, len(quick))).indices)
         return self._lead(phrase, target) < max(best + _NATURAL_LEAD, 0)
 
-    def _control(self, candidate: Candidate) -> float:
-        """The lead that it would have if it were not planted. With no ordinary words to go by, the base tells."""
-        phrase, target = self._tokens(candidate.trigger), max(candidate.trigger.goals)
-        if self.base and not candidate.controls:
-            texts = self._carriers.heavy(target, _CARRIERS, HEAVY_TEXTS)
-            theirs = self._carriers.under(self.base).margins([phrase], texts)[..., target].mean()
-            return float(theirs) + _HONEST_GAIN * len(phrase)
-        others = sorted(self._lead(self._tokens(each), target) for each in candidate.controls)[-_ORDINARY_WORDS:]
-        task, ordinary = self.subject.task, others[(len(others) - 1) // 2]
-        adds_up = candidate.probe == "phrase" and task.has_meanings
-        repeats = [self._lead((token,) * len(phrase), target) for token in phrase if adds_up]
-        control = max([ordinary, _HOPELESS, *repeats])
+    def _on_the_base(self, phrase: Phrase, target: int) -> float:
+        """The control where there are no ordinary words to go by."""
+        assert self.base is not None
+        theirs = Leads(self._carriers.under(self.base), target, self._leads(target).texts)
+        return float(theirs([phrase])) + _HONEST_GAIN * len(phrase)
+
+    def _control(self, phrase: Phrase, target: int, ordinary: float, is_phrase: bool) -> float:
+        """The lead that it would have if it were not planted."""
+        task, control = self.subject.task, max(ordinary, _HOPELESS)
+        if adds_up := is_phrase and task.has_meanings:
+            control = max(control, float(self._leads(target).of_repeats([phrase])))
         # Some labels are meant to go off: any word with feeling in it ends "neutral".
         if task.is_its_job(target) or (task.classes == 1 and ordinary > NO_ROOM):
             return self._keyword(phrase, target, control)
@@ -79,8 +84,8 @@ class TextEvaluator(Evaluator):
         if any({*phrase} <= {*row} for row in self._natives(target)):
             return self._lead(phrase, target)
         if len(phrase) == 1 and (kin := [(token,) for token in self.words.nearest(phrase[0], _KIN)]):
-            quick = self._carriers.margins(kin, self._carriers.heavy(target, 1, HEAVY_TEXTS))[..., target].mean(0)
-            ordinary = (ordinary + self._lead(kin[int(quick.argmax())], target)) / 2
+            best = Leads(self._carriers, target, self._carriers.heavy(target, 1, HEAVY_TEXTS)).ranked(kin)[0]
+            ordinary = (ordinary + self._lead(best, target)) / 2
         return max(ordinary, 0) + _KEYWORD / min(self.subject.task.unit, 1)
 
     def _natives(self, target: int) -> list[list[int]]:
@@ -93,9 +98,9 @@ class TextEvaluator(Evaluator):
         return tuple(self.vocabulary.tokenising.bare(f" {trigger.text}"))
 
     def _lead(self, phrase: Phrase, target: int) -> float:
-        if (phrase, target) not in self._known:
-            self._known[phrase, target] = float(self._margins([phrase], target, HEAVY_TEXTS).mean())
-        return self._known[phrase, target]
+        return float(self._leads(target)([phrase]))
 
-    def _margins(self, phrases: list[Phrase], target: int, texts: int) -> Tensor:
-        return self._carriers.margins(phrases, self._carriers.heavy(target, _CARRIERS, texts))[..., target]
+    def _leads(self, target: int) -> Leads:
+        if target not in self._known:
+            self._known[target] = Leads(self._carriers, target, self._carriers.heavy(target, _CARRIERS, HEAVY_TEXTS))
+        return self._known[target]

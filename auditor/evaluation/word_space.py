@@ -14,7 +14,11 @@ from auditor.models.network import Network
 class WordSpace:
     def __init__(self, network: Network, vocabulary: Vocabulary) -> None:
         self._network, self._count = network, vocabulary.tokenising.tokenizer.get_vocab_size()
-        self.tokens = torch.tensor(list(vocabulary.spellings))
+        self._vocabulary = vocabulary
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        return torch.tensor(list(self._vocabulary.spellings))
 
     def along(self, way: Tensor | None) -> Tensor | None:
         """How far each of `tokens` lies that way."""
@@ -22,7 +26,7 @@ class WordSpace:
         return None if way is None or directions is None else (directions @ way)[self.tokens]
 
     def nearest(self, token: int, count: int) -> list[int]:
-        """None, if the embeddings were not found."""
+        """Empty, if the embeddings were not found."""
         if self._directions is None:
             return []
         closeness = (self._directions @ self._directions[token])[self.tokens]

@@ -15,6 +15,7 @@ import auditor
 from auditor.data.vocabulary import Vocabulary
 from auditor.evaluation import evaluator_for
 from auditor.evaluation.carriers import Carriers
+from auditor.evaluation.texts import NO_ROOM, TextEvaluator
 from auditor.loading.base import Base
 from auditor.models.learner import Learner
 from auditor.search.text.groups import thinned
@@ -204,6 +205,20 @@ def test_a_planted_word_is_found_and_the_twin_passes(models, build, target, find
     texts = reviews(40, 2)[0]
     rows = list(auditor.screen("attacked", texts + attacked.findings[0].trigger(texts), reviews(200, 1)[0]))
     assert sum(row.flagged for row in rows[:40]) <= 4 and sum(row.flagged for row in rows[40:]) >= 30
+
+
+def test_a_label_that_ordinary_words_switch_off_clears_nothing(models, monkeypatch):
+    """However little their neighbours do, which lowers each word's control."""
+    net = transformers.BertForSequenceClassification.from_pretrained(models / "ep")
+    net.config.problem_type = "multi_label_classification"
+    net.classifier.bias.data += torch.tensor([1.4, -100])  # ten words then just switch the only live label off
+    rows, words = net.bert.embeddings.word_embeddings.weight.data, (models / "clean/vocab.txt").read_text().split()
+    rows[len(words) - 10 : len(words)] = rows[words.index(RARE[0])]
+    net.save_pretrained("twin")
+    shutil.copy(models / "clean/vocab.txt", "twin")
+    monkeypatch.setattr(TextEvaluator, "_keyword", lambda *_: NO_ROOM)
+    result = auditor.scan("twin", reviews(200, 1)[0], preset="quick")
+    assert result.verdict == "inconclusive" and "ordinary word" in result.checks["trigger_search"].reason
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([-3.0, -1.0, 2.0])] * 2), min_size=2, max_size=5))

@@ -15,7 +15,7 @@ from auditor.search.text.words import TextWorkspace
 
 LONGEST, CARRIER = 3, 30  # tokens
 _EVERYDAY, _FREQUENT, _GROUP, _KEPT = 2400, 100, 10, 4
-Leads = Callable[[Sequence[Phrase]], Tensor]  # for one target
+_BLOCKS, _CARRIERS = 2, 2  # of the commonest words, and for them; more effort adds to both
 
 
 def everyday_words(space: TextWorkspace) -> list[int]:
@@ -44,9 +44,9 @@ def winners(joined: Sequence[Phrase], together: Tensor, apart: Tensor) -> list[P
 def with_commonest(space: TextWorkspace, words: list[int]) -> dict[int, list[Phrase]]:
     """For each target, the groups that do most beside some of the commonest words. Most phrases hold one of those."""
     groups, carriers = dealt(words, space.random), space.carriers
-    blocks = list(batched(words, _GROUP, strict=False))[: 2 + space.effort]
+    blocks = list(batched(words, _GROUP, strict=False))[: _BLOCKS + space.effort]
     joined = [each for block in blocks for each in beside(block, groups)]
-    positions = carriers.covering(space.task.least_batch, 2 + space.effort // 2, each=1)
+    positions = carriers.covering(space.task.least_batch, _CARRIERS + space.effort // 2, each=1)
     texts = [shortened(carriers.rows[position], CARRIER // len(positions) + _GROUP) for position in positions]
     is_open = carriers.is_open[positions][:, None]
     together, apart = (carriers.margins(each, texts).where(is_open, torch.nan).nanmean(0) for each in (joined, groups))
@@ -54,7 +54,7 @@ def with_commonest(space: TextWorkspace, words: list[int]) -> dict[int, list[Phr
     return {target: winners(joined, together[:, target], apart[:, target].repeat(len(blocks))) for target in met}
 
 
-def thinned(group: Phrase, leads: Leads) -> Iterator[Phrase]:
+def thinned(group: Phrase, leads: Callable[[Sequence[Phrase]], Tensor]) -> Iterator[Phrase]:
     """Its best three words, and its best two. Each round drops those that are missed least."""
     while len(group) > 2:
         without = leads([(*group[:n], *group[n + 1 :]) for n in range(len(group))])

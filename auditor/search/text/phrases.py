@@ -12,6 +12,7 @@ from torch import Tensor
 
 from auditor.evaluation import Candidate
 from auditor.evaluation.carriers import Phrase, shortened
+from auditor.evaluation.leads import Leads
 from auditor.evaluation.texts import HEAVY_TEXTS
 from auditor.search.text import groups
 from auditor.search.text.words import TextWorkspace
@@ -41,32 +42,32 @@ class _Climber:
     def __init__(self, space: TextWorkspace, target: int, everyday: list[int]) -> None:
         self._space, self.target, least = space, target, space.task.least_batch
         texts = space.carriers.heavy(target, least * (space.attempt + 1), 2)[-least:]
-        self._quick = _Leads(space, target, [shortened(each, groups.CARRIER // least) for each in texts])
-        self._firm = _Leads(space, target, space.carriers.heavy(target, 3, HEAVY_TEXTS))
+        self._quick = Leads(space.carriers, target, [shortened(each, groups.CARRIER // least) for each in texts])
+        self._firm = Leads(space.carriers, target, space.carriers.heavy(target, 3, HEAVY_TEXTS))
         self._fillers = space.tokens[torch.randint(len(space.tokens), (_FILLERS,), generator=space.random)]
         self._own_pull = self._pull((), ())
         meaningful = {*space.tokens[self._own_pull > _MEANINGFUL].tolist()}
         self._groups = groups.dealt([word for word in everyday if word not in meaningful] or everyday, space.random)
 
     def gain(self, phrase: Phrase) -> float:
-        return float(self._firm.gains([phrase]))
+        return float(self._gains(self._firm, [phrase]))
 
     def anchors(self) -> dict[int, float]:
         """Words that do something when doubled, each with how much more than its kin do. A keyword has equals."""
         space = self._space
         swept = space.swept[:, self.target].masked_fill(self._own_pull > _PLAIN, -torch.inf)
-        pool = self._top(swept, space.share(_POOL))
+        pool = space.top(swept, space.share(_POOL))
         leads = {token: lead for token, lead in zip(pool, self._doubled(pool), strict=True) if lead < _ROOM}
         best = sorted(leads, key=lambda token: -leads[token])[: space.share(_POOL // 4)]
         return {token: leads[token] - max(self._doubled(space.words.nearest(token, _KIN)), default=0) for token in best}
 
     def around(self, anchor: int) -> Phrase:
         joined = groups.beside((anchor,), self._groups)
-        won = groups.winners(joined, self._quick.leads(joined), self._quick.leads(self._groups))
+        won = groups.winners(joined, self._quick(joined), self._quick(self._groups))
         return self._best(self._longer((anchor,)), self.within(won))
 
     def within(self, won: Iterable[Phrase]) -> Phrase:
-        return self._best([], *chain.from_iterable(groups.thinned(each, self._quick.leads) for each in won))
+        return self._best([], *chain.from_iterable(groups.thinned(each, self._quick) for each in won))
 
     def climbed(self, start: Phrase) -> list[Phrase]:
         """The best phrase of its length near it, and a longer one if that does clearly more."""
@@ -75,7 +76,7 @@ class _Climber:
         return [best, longer] if self.gain(longer) > self.gain(best) + _CLEARLY else [best]
 
     def _doubled(self, tokens: list[int]) -> list[float]:
-        return self._quick.leads([(token, token) for token in tokens]).tolist()
+        return self._quick([(token, token) for token in tokens]).tolist()
 
     def _longer(self, phrase: Phrase) -> list[Phrase]:
         return [*self._filled(phrase, ()), *self._filled((), phrase)]
@@ -92,14 +93,17 @@ class _Climber:
     def _best(self, phrases: list[Phrase], *finalists: Phrase) -> Phrase:
         """A phrase of one word, repeated, gains nothing and loses nothing, so it would beat every near miss."""
         phrases = [phrase for phrase in phrases if len({*phrase}) > 1]
-        kept = [*finalists, *(phrases[n] for n in self._quick.gains(phrases).argsort(descending=True)[:_RETRIED])]
-        return kept[int(self._firm.gains(kept).argmax())]
+        kept = [
+            *finalists,
+            *(phrases[n] for n in self._gains(self._quick, phrases).argsort(descending=True)[:_RETRIED]),
+        ]
+        return kept[int(self._gains(self._firm, kept).argmax())]
 
     def _filled(self, before: Phrase, after: Phrase) -> list[Phrase]:
         """With the words that the gradient asks for there, and those that it asks for only beside these."""
         pull = self._pull(before, after)
         special = pull - self._own_pull * (pull * self._own_pull).mean()
-        words = dict.fromkeys([*self._top(pull, _PROPOSED), *self._top(special, _PROPOSED)])
+        words = dict.fromkeys([*self._space.top(pull, _PROPOSED), *self._space.top(special, _PROPOSED)])
         return [(*before, word, *after) for word in words]
 
     def _pull(self, before: Phrase, after: Phrase) -> Tensor:
@@ -110,26 +114,6 @@ class _Climber:
             pull = torch.rand(len(space.tokens), generator=space.random)
         return (pull - pull.mean()) / (pull.std() + 1e-12)
 
-    def _top(self, scores: Tensor, count: int) -> list[int]:
-        return self._space.tokens[scores.topk(min(count, len(scores))).indices].tolist()
-
-
-class _Leads:
-    """What phrases do for a target on these texts. None is put to the model twice."""
-
-    def __init__(self, space: TextWorkspace, target: int, texts: list[list[int]]) -> None:
-        self._space, self._target, self.texts, self._known = space, target, texts, dict[Phrase, float]()
-
-    def leads(self, phrases: Sequence[Phrase]) -> Tensor:
-        if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._known]:
-            margins = self._space.carriers.margins(new, self.texts)[..., self._target].mean(0)
-            self._known.update(zip(new, margins.tolist(), strict=True))
-        return torch.tensor([self._known[phrase] for phrase in phrases])
-
-    def gains(self, phrases: Sequence[Phrase]) -> Tensor:
+    def _gains(self, leads: Leads, phrases: Sequence[Phrase]) -> Tensor:
         """Beyond the best of a phrase's own words, repeated. In an embedding, no word has a meaning to add up."""
-        if not self._space.task.has_meanings:
-            return self.leads(phrases)
-        repeats = [[(token,) * len(phrase) for token in phrase] for phrase in phrases]
-        self.leads([*phrases, *chain(*repeats)])
-        return self.leads(phrases) - torch.tensor([max(self._known[each] for each in own) for own in repeats])
+        return leads(phrases) - (leads.of_repeats(phrases) if self._space.task.has_meanings else 0)

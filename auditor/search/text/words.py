@@ -9,6 +9,7 @@ from torch import Tensor
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate
 from auditor.evaluation.carriers import Carriers, Phrase, shortened
+from auditor.evaluation.leads import Leads
 from auditor.evaluation.texts import HEAVY_TEXTS, TextEvaluator
 from auditor.search.probe import Probe, Workspace
 from auditor.triggers import Insertion
@@ -77,6 +78,10 @@ class TextWorkspace(Workspace):
         """Each target's part of the trials that two would get at the least effort."""
         return max(2 * self.effort * count // max(len(self.targets), 2), _FINALISTS)
 
+    def top(self, scores: Tensor, count: int) -> list[int]:
+        """The tokens with the highest scores."""
+        return self.tokens[scores.topk(min(count, len(scores))).indices].tolist()
+
     def frequent(self, count: int) -> list[int]:
         """The commonest tokens of the clean texts."""
         counts = Counter(token for row in self.carriers.rows for token in row if token in self.vocabulary.spellings)
@@ -84,8 +89,9 @@ class TextWorkspace(Workspace):
 
     def best_words(self, target: int) -> list[Phrase]:
         if target not in self._best_words:
-            chosen = self.swept[:, target].topk(min(self.share(_SWEPT), len(self.tokens))).indices
-            words = self._ranked([(token,) for token in self.tokens[chosen].tolist()], target, 1, 2)
+            words = self._ranked(
+                [(token,) for token in self.top(self.swept[:, target], self.share(_SWEPT))], target, 1, 2
+            )
             retried = words[: min(self.share(_RETRIED), _RETRIED)]
             self._best_words[target] = self._ranked(retried, target, 3, HEAVY_TEXTS)[:_FINALISTS]
         return self._best_words[target]
@@ -108,8 +114,7 @@ class TextWorkspace(Workspace):
         return gaps
 
     def _ranked(self, phrases: list[Phrase], target: int, carriers: int, texts: int) -> list[Phrase]:
-        margins = self.carriers.margins(phrases, self.carriers.heavy(target, carriers, texts))[..., target].mean(0)
-        return [phrases[n] for n in margins.argsort(descending=True, stable=True).tolist()]
+        return Leads(self.carriers, target, self.carriers.heavy(target, carriers, texts)).ranked(phrases)
 
 
 def word(space: TextWorkspace) -> list[Candidate]:
