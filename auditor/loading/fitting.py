@@ -54,8 +54,8 @@ class Fitting:
 
         The first of `feeds` is the stated or the plainest one. It is left behind only on real evidence.
         """
-        if self.task == Embedding.name:
-            return [feeds[0] if is_stated else self._uncollapsed(feeds)]
+        if self.task == Embedding.name and not is_stated:
+            return [self._uncollapsed(feeds)]
         if len(feeds) == 1 or not (contest := self._contest(feeds, is_stated)):
             return [feeds[0]]
         if _is_decisive(*contest):

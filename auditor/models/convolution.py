@@ -115,16 +115,8 @@ class _SmallMaps(torch.autograd.Function):
             planes = maps.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
             each = F.conv2d(planes, gradient.flatten(0, 1)[:, None], None, 1, ctx.padding, stride, planes.shape[1])
             kernel = each[0, :, :rows, :columns].reshape(len(maps), *weight.shape).sum(0)
-        arguments = (
-            None,
-            stride,
-            ctx.padding,
-            (1, 1),
-            False,
-            (0, 0),
-            ctx.groups,
-            (ctx.needs_input_grad[0], False, False),
-        )
+        wanted = ctx.needs_input_grad[0], False, False
+        arguments = None, stride, ctx.padding, (1, 1), False, (0, 0), ctx.groups, wanted
         return torch.ops.aten.convolution_backward(gradient, maps, weight, *arguments)[0], kernel, None, None, None
 
 
