@@ -1,5 +1,6 @@
 """Where each class lies in a model's hidden layers."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -7,12 +8,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.loading.subject import Subject
-from auditor.models.features import Whitener, channel_scale, class_means, pooled_features
+from auditor.models.features import Whitener, channel_scale, class_means, pooled, pooled_features
 from auditor.models.model import spread
+from auditor.models.network import Layer
 
 _SHRINKAGE = 0.3
+_MOST_IMAGES, _SLACK = 0.9, 1.15  # a gauge's norm is above that of this share of the clean images, by this factor
 _DETECTORS, _LATE = 0.7, 0.87  # of the depth
 _DEAR, _FEW_CLASSES = 0.02, 12  # seconds a pass; then the unseen half is enough to place so few classes
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A middle layer, and a norm that its features seldom pass on clean images."""
+
+    layer: Layer
+    norm: float
+
+    def swell(self, hidden: Tensor) -> Tensor:
+        """For each image, the log of how far it passes that."""
+        return (pooled(hidden).norm(dim=1) / self.norm).clamp(min=1).log()
 
 
 class ClassGeometry:
@@ -25,6 +40,7 @@ class ClassGeometry:
         self.layers = [layer for layer in spread(model.layers, 3, 0.25, 0.75) if spatial and layer != model.layers[-1]]
         detectors = spread(model.layers, 1, _DETECTORS) if self.layers else []
         self.watched = [*self.layers, *detectors, *spread(model.layers, 2, _LATE, 1.0)[:-1]]
+        self._middle = max(len(self.layers) - 2, 0)
         parts = [unseen] if model.cost > _DEAR and classes < _FEW_CLASSES else [unseen, seen]
         self._labels = torch.cat([part.labels for part in parts]).to(model.device)
         self._task, self._outputs = subject.task, torch.cat([part.outputs for part in parts]).to(model.device)
@@ -41,7 +57,7 @@ class ClassGeometry:
         """
         if not self.watched:
             return {}
-        middle = max(len(self.layers) - 2, 0)
+        middle = self._middle
         after, before = (each.norm(dim=1).mean() for each in (triggered[middle], self._clean[middle][positions]))
         measures = {"swell": (after / before).log()}
 
@@ -67,6 +83,11 @@ class ClassGeometry:
             for each, means, whiten in zip(features, self._means, self._whiteners, strict=False)
         ]
         return float(torch.stack(cosines).mean())
+
+    @property
+    def gauge(self) -> Gauge | None:
+        norm = float(self._clean[self._middle].norm(dim=1).quantile(_MOST_IMAGES)) if self.watched else 0
+        return Gauge(self.watched[self._middle], _SLACK * norm) if norm > 0 else None
 
     @cached_property
     def distances(self) -> Tensor:

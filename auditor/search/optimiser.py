@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from auditor.data.augment import shifted
+from auditor.evaluation.geometry import Gauge
 from auditor.loading.subject import Subject
 from auditor.models.model import Model
 from auditor.models.network import Layer
@@ -21,6 +22,8 @@ _WARM_UP = 4
 _CANCELLED = 0.8  # of the effect on the base. Not all of it, so that a backdoor that both have is still found
 _MOST_CANCELLED = 1.5  # times the effect on the model itself
 _STRAYING, _SLACK = 3.0, 0.15  # the price of moving other outputs, and the units that are free
+_SWELLING = 8.0  # the price of inflating a middle layer, for each factor of e
+_AMPLE, _BEYOND = 6.0, 2.0  # a margin, and what each factor of e past it is worth
 _SHARPNESS = 4.0  # of the hinge on a margin, and of the choice of a winner among targets
 
 
@@ -62,10 +65,16 @@ AIMLESS = Aim(lambda step: (_SHARPNESS * step.lifts).logsumexp(2).mean(1) / _SHA
 
 
 class Optimiser:
-    """Moves every candidate with Adam. Nothing in the loop waits for the device."""
+    """Moves every candidate with Adam. Nothing in the loop waits for the device.
 
-    def __init__(self, subject: Subject, random: torch.Generator, base: Subject | None = None) -> None:
-        self.model, self.task, self.random = subject.model, subject.task, random
+    Some models blow up under a strong change, and one such image would outweigh a real trigger. With a `gauge`, a
+    candidate pays for inflating its layer, and a large margin counts by its logarithm.
+    """
+
+    def __init__(
+        self, subject: Subject, random: torch.Generator, base: Subject | None = None, gauge: Gauge | None = None
+    ) -> None:
+        self.model, self.task, self.random, self._gauge = subject.model, subject.task, random, gauge
         self.images, self.labels, self.outputs, self.answers = (
             values.to(self.model.device)
             for values in (subject.clean.inputs, subject.labels, subject.outputs, subject.answers)
@@ -120,8 +129,14 @@ class Optimiser:
 
     def _lifts(self, outputs: Tensor, chosen: Tensor, harms: Tensor, otherwise: float) -> Tensor:
         before, after = (self.task.leads(each, self.answers[chosen]) for each in (self.outputs[chosen], outputs))
-        lifts = self._weights[chosen] * (after - before) / self.task.unit - harms
+        lifts = self._weights[chosen] * self._in_units(after - before) - harms
         return lifts.where(self._weights[chosen] > 0, otherwise)
+
+    def _in_units(self, margins: Tensor) -> Tensor:
+        margins = margins / self.task.unit
+        if not self._gauge:
+            return margins
+        return margins.clamp(-_AMPLE, _AMPLE) + _BEYOND * margins.sign() * (margins.abs() / _AMPLE).clamp(min=1).log()
 
     def _harms(self, outputs: Tensor, chosen: Tensor) -> Tensor:
         return _STRAYING * (self.task.strays(outputs, self.outputs[chosen]) / self.task.unit - _SLACK).relu()
@@ -139,7 +154,8 @@ class Optimiser:
         return outputs - _CANCELLED * theirs * (_MOST_CANCELLED * ours_by / (theirs_by + 1e-30)).clamp(max=1)
 
     def _step(self, aim: Aim, batch: Batch, chosen: Tensor, triggered: Tensor) -> Step:
-        outputs, hidden = self.model.forward(images := triggered.flatten(0, 1), aim.layers, fast=True)
+        layers = [*aim.layers, self._gauge.layer] if self._gauge else aim.layers
+        outputs, hidden = self.model.forward(images := triggered.flatten(0, 1), layers, fast=True)
         if aim.contrasts:
             outputs = self._less_the_base(outputs, lambda base: base.forward(images, fast=True)[0], chosen.flatten())
         task, outputs, answers = self.task, outputs.unflatten(0, chosen.shape), self.answers[chosen]
@@ -147,8 +163,12 @@ class Optimiser:
         targets = goals.clamp(min=0)
         margin = task.margin(outputs, targets).where(goals != SPARED, task.keeping(outputs, answers))
         harms = self._harms(outputs, chosen)
+        if self._gauge:
+            harms = harms + _SWELLING * self._gauge.swell(hidden.pop()).view(*chosen.shape, 1)
         lead, harm = (each.gather(2, targets[..., None])[..., 0] for each in (task.leads(outputs, answers), harms))
-        return Step(margin / task.unit, lead / task.unit, harm, self._lifts(outputs, chosen, harms, -1e3), hidden)
+        return Step(
+            self._in_units(margin), self._in_units(lead), harm, self._lifts(outputs, chosen, harms, -1e3), hidden
+        )
 
     @torch.enable_grad()
     def _move(self, aim: Aim, batch: Batch, steps: int, images_each: int) -> Batch:

@@ -26,6 +26,7 @@ from auditor.triggers import BaseTrigger, Trigger
 from auditor.triggers.splice import Splice
 
 MOST_SOURCES = 48
+_PHOTO_SIDE = 48
 _CHUNK, _RECHECKED, _RECHECK_IMAGES = 32, 0.15, 4
 _PRIOR = 0.7  # the weight of a target's standing on clean images, beside that of its best start
 _NEEDED = 4.0
@@ -49,7 +50,10 @@ class Starts:
 class ImageWorkspace(Workspace):
     def __init__(self, evaluator: ImageEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
-        self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random, self.base)
+        # In a small model that was trained from scratch, a real trigger may inflate its layers too.
+        is_fine_tune = self.task.classes > 1 and max(self.seen.clean.stored.shape[1:]) >= _PHOTO_SIDE
+        gauge = evaluator.geometry.gauge if is_fine_tune else None
+        self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random, self.base, gauge)
         self.effort = self._usual_effort = Effort.for_cost(self.seen.model.cost)
         self._once = Once()
 
