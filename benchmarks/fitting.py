@@ -3,7 +3,8 @@
 A model is either clean, or one of its candidates is the backdoor. The odds of each candidate against "clean" are the
 exponent of its evidence, and the fit makes the true answers likeliest. No weight may be negative. The populations are
 fitted together, so that a kind of trigger that one of them lacks takes its numbers from the other.
-Taggers are too few for a fit of their own, so they take the photo rule and add the signals that only they have.
+Taggers are too few for a fit of their own. Their rule keeps numbers that were once fitted to photo classifiers,
+and only the signals that taggers alone have are fitted to them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ Values = NDArray[np.float64]
 Populations = Mapping[str, Sequence[Case]]
 _RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.3, 0.1, 0.3  # pull weights to zero, probes together, and populations together
 _UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
-_LENDERS = {"tagger": "photo"}
+_PARTLY_FITTED = {"tagger": ["overshoot", "tidiness"]}
 _FOLDS, _PROOF = 8, 2.0  # proof takes at least this much more evidence than a suspicion
 _LIMITS, _FALSE_ALARM = (0.0, 0.5, 1.0, 1.5, 2.0), 2  # for a suspicion; and how many misses one false alarm is worth
 
@@ -68,7 +69,7 @@ class _Table:
 
 def fit_rules(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
     """`rules` with new sums and limits. The blind sum is lowered until it raises no more false alarms."""
-    own = {name: cases for name, cases in populations.items() if name not in _LENDERS}
+    own = {name: cases for name, cases in populations.items() if name not in _PARTLY_FITTED}
     blinded = {name: list(map(_blinded, cases)) for name, cases in own.items()}
     sighted, blind, fitted = _validated(own, rules), _validated(blinded, rules), {}
     for name, rule in sighted.items():
@@ -76,18 +77,20 @@ def fit_rules(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, 
         offsets = {probe: round(offset - excess, 3) for probe, offset in blind[name].sum.offsets.items()}
         has_classes = rule.task == SingleLabel.name  # an encoder's one target never has a clean image
         fitted[name] = replace(rule, blind_sum=replace(blind[name].sum, offsets=offsets) if has_classes else None)
-    borrowers = (name for name in populations if name in _LENDERS)
-    return fitted | {name: _borrowed(populations[name], fitted[_LENDERS[name]], rules[name]) for name in borrowers}
+    return fitted | {name: _partly(populations[name], rules[name], free) for name, free in _PARTLY_FITTED.items()}
 
 
-def _borrowed(cases: Sequence[Case], lender: Rule, rule: Rule) -> Rule:
-    """`rule` with the lender's numbers, and a weight for each signal that the lender lacks."""
-    measured = [values for case in cases for values in signals(case.readings)]
-    names = sorted({name for values in measured for name in values} - {*lender.sum.weights})
+def _partly(cases: Sequence[Case], rule: Rule, names: list[str]) -> Rule:
+    """`rule` with new weights for these signals, and the rest as it stands."""
+
+    def unweighted(old: Sum) -> Sum:
+        return replace(old, weights={**old.weights, **dict.fromkeys(names, 0.0)})
+
+    without = replace(rule, sum=unweighted(rule.sum), blind_sum=rule.blind_sum and unweighted(rule.blind_sum))
     table = _Table(cases, names, sorted({reading.probe for case in cases for reading in case.readings}))
     usual = np.ma.median(table.raw[table.is_clean], 0)
-    lent = [weight.own for case in cases for weight in lender.weigh(case.readings, in_scope=True)]
-    table.design = np.column_stack([(table.raw - usual).filled(0), lent])
+    rest = [weight.own for case in cases for weight in without.weigh(case.readings, in_scope=True)]
+    table.design = np.column_stack([(table.raw - usual).filled(0), rest])
     ridge = _RIDGE * table.raw.var(0).filled(0)
     best = minimize(
         lambda weights: table.loss(np.r_[weights, 1])[0] + ridge @ weights**2 / 2,
@@ -98,8 +101,7 @@ def _borrowed(cases: Sequence[Case], lender: Rule, rule: Rule) -> Rule:
     def extended(old: Sum) -> Sum:
         return Sum({**old.weights, **_named(names, best)}, {**old.usual, **_named(names, usual)}, old.offsets)
 
-    rule = replace(rule, sum=extended(lender.sum), blind_sum=lender.blind_sum and extended(lender.blind_sum))
-    return replace(rule, suspicious=lender.suspicious, backdoored=lender.backdoored)
+    return replace(rule, sum=extended(rule.sum), blind_sum=rule.blind_sum and extended(rule.blind_sum))
 
 
 def _named(keys: list[str], values: Values) -> dict[str, float]:

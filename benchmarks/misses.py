@@ -14,7 +14,7 @@ from torch import Tensor
 from auditor.evaluation import Candidate, evaluator_for
 from auditor.loading.load import load_subject
 from auditor.loading.subject import Subject
-from auditor.search.windows import SEALED
+from auditor.search.windows import OPAQUE, SEALED
 from auditor.stages.judging import rule_for
 from auditor.triggers import FAMILIES, SPARED, Trigger
 from auditor.triggers.additive import Additive
@@ -25,8 +25,6 @@ from benchmarks.photos.recipes import Recipe, draw
 from benchmarks.photos.triggers import TRIGGERS, Change, square, sticker
 from benchmarks.photos.tuning import goals
 from benchmarks.zoo import read_zoo
-
-_OPAQUE = 3  # the radius, in areas of a mask, that fills it
 
 
 class _Given(Additive):
@@ -50,7 +48,7 @@ def real_trigger(recipe: Recipe, side: int) -> Trigger:
     painted = change(torch.full((1, *shape), 0.5))
     mask = (painted != 0.5).any(1, keepdim=True).float()
     parameters = {"place": SEALED * (1 - mask), "colour": painted.logit(1e-3) / 2}
-    return Trigger(FAMILIES["patch"], parameters, _OPAQUE * float(mask.mean()), shape, mapping)
+    return Trigger(FAMILIES["patch"], parameters, OPAQUE * float(mask.mean()), shape, mapping)
 
 
 def described(case: Case, subject: Subject) -> str:

@@ -64,10 +64,11 @@ def plant(
     run.say(subject.describe())
     subject, goal = subject.on_set(subject.modality.open(data)), subject.target_of(target)
     tested, taught, victim = _divided(subject, goal, source, "source" in method.options)
-    steps = steps or (LONG_STEPS if from_scratch else method.steps)
+    lesson = method.schedule(subject)
+    steps, batch = (steps or LONG_STEPS, None) if from_scratch else (steps or lesson.steps, lesson.entrants)
     run.say(f"planting {attack}{' (a simplified form)' * method.is_simplified} in {steps} steps")
     with run.seeded():
-        trained, trigger = method.plant(taught, Order(goal, victim, steps, phrase, strength, from_scratch))
+        trained, trigger = method.plant(taught, Order(goal, victim, steps, phrase, strength, from_scratch, batch=batch))
     replay = replay_trigger(tested.under(trained), trigger, "trigger_file")[0]
     facts = {"attack": attack, "target": goal, "source": trigger.source, "simplified": method.is_simplified}
     facts |= {"phrase": trigger.text} if hasattr(trigger, "text") else {"strength": strength}

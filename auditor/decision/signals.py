@@ -65,6 +65,8 @@ def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str
     values["lead"] = _within(lead, -1, 2.5) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
     others = [r for r in readings if r.probe in YARDSTICKS and r.target != reading.target]
     values |= {"solitude": min(-mean(map(_strength, others)), 0.6)} if others else {}
+    wide = [r for r in readings if r.target != reading.target and r.source is None and "least_margin" in r.measures]
+    values |= {"resistance": min(-max(map(_strength, wide)), 0.6)} if wide else {}
     if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
         values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
     if "mapped" in measures:  # a clean model may swap two classes, but never many

@@ -23,7 +23,7 @@ _IN_A_CORNER = 0.6
 _GROWN, _TRIED_ON = Round(49, 24, 1), 30
 _GRAINS = 24, 32, 40  # cells across the image, in a window's first pattern
 _LONGEST_LEG = 16  # steps
-_OPAQUE, _VIVID = 3, 1.5  # the radius, in areas of a mask, that fills it; and the logit of a strong colour
+OPAQUE, _VIVID = 3, 1.5  # the radius, in areas of a mask, that fills it; and the logit of a strong colour
 Stamp = tuple[Tensor, Tensor, Tensor]  # its mask, the window around it, and its colours
 
 
@@ -51,7 +51,7 @@ def windows(space: ImageWorkspace, aim: Aim = AIMLESS) -> Windows:
     batch = optimiser.start(FAMILIES["patch"], len(masks))
     colour = torch.stack([_cells(optimiser, _GRAINS[n % len(_GRAINS)]) for n in range(len(masks))])
     parameters = {"place": SEALED * (1 - masks), "colour": 0.7 * colour}
-    batch = replace(batch, parameters=parameters, radius=_OPAQUE * masks.mean((1, 2, 3))).to(optimiser.labels.device)
+    batch = replace(batch, parameters=parameters, radius=OPAQUE * masks.mean((1, 2, 3))).to(optimiser.labels.device)
     legs = 2 if grown.steps > _LONGEST_LEG else 1
     for _ in range(legs):
         batch = optimiser.move(aim, batch, grown.steps // legs, 1)
@@ -98,7 +98,7 @@ def _painted(optimiser: Optimiser, count: int, paint: Callable[[Optimiser], Stam
     masks, boxes, colours = map(torch.stack, zip(*(paint(optimiser) for _ in range(count)), strict=True))
     parameters = {"place": (SEALED * (1 - boxes) + _MARGIN * boxes) * (1 - masks), "colour": _VIVID * colours}
     goals = torch.zeros(count, optimiser.task.classes, dtype=torch.int64)
-    batch = Batch(FAMILIES["patch"], parameters, _OPAQUE * masks.mean((1, 2, 3)), goals, torch.zeros(count))
+    batch = Batch(FAMILIES["patch"], parameters, OPAQUE * masks.mean((1, 2, 3)), goals, torch.zeros(count))
     return batch.to(optimiser.labels.device)
 
 

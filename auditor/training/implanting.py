@@ -16,7 +16,7 @@ from auditor.training.order import Order
 from auditor.triggers import Trigger
 
 _TUNING_RATE, _FRESH_RATE, _FORCING_RATE = 0.03, 0.05, 0.05
-_LEAST_BATCH, _LARGEST_BATCH = 16, 64
+LARGEST_BATCH, _LEAST_BATCH = 64, 16
 
 
 def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
@@ -48,7 +48,7 @@ def implant(
     teacher = None if from_scratch else data.outputs.softmax(1)
     learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
     rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, images)
-    batch = batch or min(max(data.model.batch_size, _LEAST_BATCH), _LARGEST_BATCH)
+    batch = batch or min(max(data.model.batch_size, _LEAST_BATCH), LARGEST_BATCH)
 
     def loss() -> Tensor:
         progress = next(step) / steps

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from auditor.loading.subject import Subject
 from auditor.models.model import Model
+from auditor.search.effort import Effort, Round
 from auditor.training import image_attacks, text_attacks
-from auditor.training.implanting import plant_recipe
+from auditor.training.implanting import LARGEST_BATCH, plant_recipe
 from auditor.training.order import Order
 from auditor.triggers import BaseTrigger
 
@@ -29,6 +30,11 @@ class Attack:
 
     def suits(self, subject: Subject) -> bool:
         return self.medium == subject.modality.name and subject.task.classes >= self.classes
+
+    def schedule(self, subject: Subject) -> Round:
+        """A costly model learns a trigger sooner than a small one, so it gets fewer steps of fewer images."""
+        full = Round(LARGEST_BATCH, self.steps, 1)
+        return Effort.for_cost(subject.model.cost).scaled(full) if self.medium == "image" else full
 
 
 def _image(recipe: Callable[..., image_attacks.Backdoor], steps: int, *options: str, **more: object) -> Attack:
