@@ -29,6 +29,7 @@ class Weighed:
     reading: Reading
     own: float  # the evidence of this candidate alone
     evidence: float  # with that of the weaker candidates for the same target
+    apart: float  # its own, if what works for the other targets is not held against it
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,22 @@ class Rule:
         # Repeats give chance more tries. Out of scope, it takes what would be proof to raise a suspicion.
         allowance = math.log(len({reading.attempt for reading in readings}) or 1)
         allowance += 0 if in_scope else self.backdoored - self.suspicious
-        owns = [(r, self._own(r, values) - allowance) for r, values in zip(readings, signals(readings), strict=True)]
+        measured = list(zip(readings, signals(readings), strict=True))
+        owns = [(reading, self._own(reading, values) - allowance) for reading, values in measured]
+        aparts = (self._own(r, {k: v for k, v in values.items() if k != "resistance"}) for r, values in measured)
 
         def pooled(reading: Reading, own: float) -> float:
             return float(logsumexp([each for other, each in owns if other.target == reading.target and each <= own]))
 
-        return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
+        return [
+            Weighed(reading, own, pooled(reading, own) if self.is_fitted else own, max(own, apart - allowance))
+            for (reading, own), apart in zip(owns, aparts, strict=True)
+        ]
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
         """Targets, strongest first. A backdoor makes other targets easier too, so a second needs proof by itself."""
         ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
-        firm = [w for w in ranked if w.own >= self.backdoored]
+        firm = [w for w in ranked if w.apart >= self.backdoored]
         return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))
 
     def score(self, evidence: float) -> float:
