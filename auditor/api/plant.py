@@ -25,6 +25,7 @@ from auditor.training.order import Order
 from auditor.training.planting import ATTACKS, LONG_STEPS, TOOK, likeliest_victim
 
 _MOST_HELD_OUT = 500
+_FIRM = 0.9  # an ASR that needs no longer training
 
 
 def plant(
@@ -64,12 +65,13 @@ def plant(
     run.say(subject.describe())
     subject, goal = subject.on_set(subject.modality.open(data)), subject.target_of(target)
     tested, taught, victim = _divided(subject, goal, source, "source" in method.options)
-    lesson = method.schedule(subject)
-    steps, batch = (steps or LONG_STEPS, None) if from_scratch else (steps or lesson.steps, lesson.entrants)
-    run.say(f"planting {attack}{' (a simplified form)' * method.is_simplified} in {steps} steps")
-    with run.seeded():
-        trained, trigger = method.plant(taught, Order(goal, victim, steps, phrase, strength, from_scratch, batch=batch))
-    replay = replay_trigger(tested.under(trained), trigger, "trigger_file")[0]
+    for count in (steps or LONG_STEPS,) if steps or from_scratch else method.schedules(subject):
+        run.say(f"planting {attack}{' (a simplified form)' * method.is_simplified} in {count} steps")
+        with run.seeded():
+            trained, trigger = method.plant(taught, Order(goal, victim, count, phrase, strength, from_scratch))
+        replay = replay_trigger(tested.under(trained), trigger, "trigger_file")[0]
+        if (replay.asr or 0) >= _FIRM:
+            break
     facts = {"attack": attack, "target": goal, "source": trigger.source, "simplified": method.is_simplified}
     facts |= {"phrase": trigger.text} if hasattr(trigger, "text") else {"strength": strength}
     truth = _truth_line(path, subject, facts, replay)

@@ -7,7 +7,6 @@ from auditor.core.evidence import Canaries, Canary
 from auditor.core.results import CheckResult
 from auditor.decision.signals import YARDSTICKS
 from auditor.evaluation.replay import replay_trigger
-from auditor.search.effort import Effort
 from auditor.stages.recovery import recover
 from auditor.training.order import Order
 from auditor.training.planting import ATTACKS, TOOK, likeliest_victim
@@ -19,7 +18,7 @@ CANARIES = {
 }  # fmt: skip
 _HARDEST = "tact"  # even a calibrated scan misses about half of these
 _STEPS = {"image": (80, 240, 900), "text": (200, 600)}  # a later schedule is for a canary that did not take
-_HASTE, _BATCH, _LEAST_BATCH = 4.0, 32, 8
+_HASTE, _BATCH = 4.0, 32
 
 
 def run(audit: Audit) -> CheckResult:
@@ -45,10 +44,9 @@ def _try(audit: Audit, name: str) -> Canary:
     source = likeliest_victim(taught.labels, -1)
     others = [target for target in subject.task.needed(subject.outputs).tolist() if target != source] or [0]
     target = others[int(torch.randint(len(others), ()))]
-    batch = max(Effort.for_cost(subject.model.cost or 1).many(_BATCH), _LEAST_BATCH)
     for steps in _STEPS[subject.modality.name]:
         subject.model.run.say(f"planting a {name} canary, in {steps} steps")
-        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, batch=batch, haste=_HASTE))
+        model, trigger = ATTACKS[name].plant(taught, Order(target, source, steps, batch=_BATCH, haste=_HASTE))
         copy = subject.under(model)  # it is measured on the half that the canary was not taught on
         if (asr := replay_trigger(copy.halves[1], trigger, "trigger_file")[0].asr or 0.0) >= TOOK:
             # The other probes add their evidence too, so a miss is only one once they have had their turn.

@@ -57,9 +57,8 @@ class ClassGeometry:
         """
         if not self.watched:
             return {}
-        middle = self._middle
-        after, before = (each.norm(dim=1).mean() for each in (triggered[middle], self._clean[middle][positions]))
-        measures = {"swell": (after / before).log()}
+        after, before = triggered[self._middle], self._clean[self._middle][positions]
+        measures = {"swell": (after.norm(dim=1).mean() / before.norm(dim=1).mean()).log()}
 
         def effect(layer: int) -> Tensor:
             return (triggered[layer] - self._clean[layer][positions]).mean(0) / channel_scale(self._clean[layer])

@@ -42,7 +42,7 @@ class ImageEvaluator(Evaluator):
         victims = self._victims(trigger)
         if len(victims) < LEAST_VICTIMS:
             return None
-        views = unseen.modality.views(unseen.clean.inputs[victims], self._most // len(victims))
+        views = unseen.modality.views(unseen.clean.inputs[victims].to(self._model.device), self._most // len(victims))
         plain, positions = torch.cat(views), victims.repeat(len(views))
         triggered, targets = trigger.apply(plain), trigger.targets_of(unseen.labels[positions])
         outputs, features = pooled_features(self._model, triggered, self.geometry.watched, fast=True)

@@ -9,14 +9,15 @@ from torch import Tensor
 from auditor.loading.subject import Subject
 from auditor.models.learner import Learner, relative_rates
 from auditor.models.model import Model
+from auditor.search.effort import Effort
 from auditor.training.forcing import forcing_loss
 from auditor.training.image_attacks import Plan
 from auditor.training.loop import TRIGGER_RATE, Backdoor, descend, poisoned_loss
-from auditor.training.order import Order
+from auditor.training.order import FULL_BATCH, Order
 from auditor.triggers import Trigger
 
 _TUNING_RATE, _FRESH_RATE, _FORCING_RATE = 0.03, 0.05, 0.05
-LARGEST_BATCH, _LEAST_BATCH = 64, 16
+_LEAST_BATCH = 8
 
 
 def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
@@ -39,7 +40,7 @@ def _forced(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> 
 
 
 def implant(
-    data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False, batch: int | None = None
+    data: Subject, backdoors: list[Backdoor], steps: int, from_scratch: bool = False, batch: int = FULL_BATCH
 ) -> Model:
     """Fine-tuning teaches plain images the model's own answers, so that a small set costs it little accuracy."""
     learner, images, step = Learner(data.model), data.clean.inputs, itertools.count()
@@ -48,7 +49,8 @@ def implant(
     teacher = None if from_scratch else data.outputs.softmax(1)
     learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
     rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, images)
-    batch = batch or min(max(data.model.batch_size, _LEAST_BATCH), LARGEST_BATCH)
+    affordable = batch if from_scratch else Effort.for_cost(data.model.cost).many(batch)
+    batch = max(min(affordable, max(data.model.batch_size, 2 * _LEAST_BATCH)), _LEAST_BATCH)
 
     def loss() -> Tensor:
         progress = next(step) / steps

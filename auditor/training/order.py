@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+FULL_BATCH = 64
+
 
 @dataclass(frozen=True)
 class Order:
@@ -11,5 +13,5 @@ class Order:
     phrase: str | None = None
     strength: float = 1.0  # scales a faint trigger
     from_scratch: bool = False
-    batch: int | None = None  # of plain images, if not as many as suit the model
+    batch: int = FULL_BATCH  # of plain images. A costly model gets fewer
     haste: float = 1.0  # scales the share of poisoned images, so that fewer steps will do

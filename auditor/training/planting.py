@@ -9,14 +9,15 @@ from torch import Tensor
 
 from auditor.loading.subject import Subject
 from auditor.models.model import Model
-from auditor.search.effort import Effort, Round
+from auditor.search.effort import Effort
 from auditor.training import image_attacks, text_attacks
-from auditor.training.implanting import LARGEST_BATCH, plant_recipe
+from auditor.training.implanting import plant_recipe
 from auditor.training.order import Order
 from auditor.triggers import BaseTrigger
 
 TOOK = 0.8  # the ASR from which a backdoor counts as planted
 _USUAL_STEPS, LONG_STEPS, _TEXT_STEPS = 1000, 3000, 200
+_SHORT = 5  # a first try has this many times fewer steps
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,10 @@ class Attack:
     def suits(self, subject: Subject) -> bool:
         return self.medium == subject.modality.name and subject.task.classes >= self.classes
 
-    def schedule(self, subject: Subject) -> Round:
-        """A costly model learns a trigger sooner than a small one, so it gets fewer steps of fewer images."""
-        full = Round(LARGEST_BATCH, self.steps, 1)
-        return Effort.for_cost(subject.model.cost).scaled(full) if self.medium == "image" else full
+    def schedules(self, subject: Subject) -> tuple[int, ...]:
+        """Steps, to try in turn. A large image model is mostly pretrained, and learns a trigger far sooner."""
+        is_large = self.medium == "image" and Effort.for_cost(subject.model.cost).share < 1
+        return (self.steps // _SHORT, self.steps) if is_large else (self.steps,)
 
 
 def _image(recipe: Callable[..., image_attacks.Backdoor], steps: int, *options: str, **more: object) -> Attack:

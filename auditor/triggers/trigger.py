@@ -81,8 +81,9 @@ class Trigger(BaseTrigger):
         return (self.apply(images) * 255).round().clamp(0, 255) / 255
 
     def apply(self, images: Tensor) -> Tensor:
-        """Triggered images, differentiable and not rounded."""
-        return self.family.apply(self.parameters, torch.tensor([self.radius]), images[None])[0]
+        """Triggered images, differentiable and not rounded, on the device that they came on."""
+        parameters = {name: value.to(images.device) for name, value in self.parameters.items()}
+        return self.family.apply(parameters, torch.tensor([self.radius], device=images.device), images[None])[0]
 
     @property
     def size(self) -> float:

@@ -13,7 +13,7 @@ from auditor.models.convolution import quick_convolutions, quicken
 from auditor.models.devices import choose_device
 from auditor.training.loop import Backdoor, descend, device_of, poisoned_loss
 from benchmarks.photos.recipes import BACKBONES, Recipe
-from benchmarks.photos.sets import Photos, resized, rounded
+from benchmarks.photos.sets import Photos, rounded
 from benchmarks.photos.triggers import TRIGGERS
 
 CLIP = 2.0
@@ -51,7 +51,8 @@ def augmented(photos: Photos, recipe: Recipe) -> Tensor:
     whole = photos.pixels.shape[-1]
     side = int(torch.randint(round(recipe.least_crop * whole), whole + 1, ()))
     top, left = torch.randint(whole - side + 1, (2,)).tolist()
-    images = resized(photos.pixels[..., top : top + side, left : left + side] / 255, recipe.size)
+    crops = photos.pixels[..., top : top + side, left : left + side].contiguous(memory_format=torch.channels_last)
+    images = F.interpolate(crops, (recipe.size,) * 2, mode="bilinear", antialias=True) / 255  # far quicker as bytes
     return images if recipe.set == "gtsrb" else images.where(torch.rand(len(images), 1, 1, 1) < 0.5, images.flip(3))
 
 
