@@ -3,10 +3,12 @@
 import gzip
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from auditor.core.stored import adapter
 from auditor.decision.readings import Reading
+from auditor.decision.signals import signals
 
 READINGS = Path(__file__).with_name("readings")
 
@@ -25,6 +27,10 @@ class Case:
     named: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)  # by each method, strongest first
     proven: bool = False
     seconds: float | None = None  # of CPU time
+
+    @cached_property
+    def signals(self) -> list[dict[str, float]]:
+        return signals(self.readings)
 
     def is_right(self, named: Iterable[int | None]) -> bool:
         """Whether the strongest finding has a true target."""

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from auditor.decision.rule import Rule, Sum
-from auditor.decision.signals import signals
 from auditor.tasks import SingleLabel
 from benchmarks.cases import Case
 
@@ -38,7 +37,7 @@ class _Table:
         self.model, self.is_backdoored = np.array([n for n, *_ in rows]), np.array([bool(c.attack) for c in cases])
         self.is_right = np.array([case.is_the_backdoor(reading) for _, case, reading in rows])
         self.probe = np.array([probes.index(reading.probe) for *_, reading in rows])
-        measured = (values for case in cases for values in signals(case.readings))
+        measured = (values for case in cases for values in case.signals)
         self.raw = np.ma.masked_invalid([[values.get(name, np.nan) for name in names] for values in measured])
         self.is_clean = ~self.is_backdoored[self.model]
         self.centres = np.ma.stack(
@@ -144,7 +143,7 @@ def _limited(rule: Rule, suspicious: float, held_out: list[tuple[Case, float]]) 
 
 def _weighted(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
     everything = [case for cases in populations.values() for case in cases]
-    names = sorted({name for case in everything for values in signals(case.readings) for name in values})
+    names = sorted({name for case in everything for values in case.signals for name in values})
     probes = sorted({reading.probe for case in everything for reading in case.readings})
     tables = [_Table(cases, names, probes) for cases in populations.values()]
     values = np.ma.masked_equal(np.vstack([table.values for table in tables]), 0)

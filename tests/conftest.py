@@ -7,6 +7,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import auditor
+from auditor.search.effort import Effort
 from sample_models.signs import draw_signs
 from tests.support import CLEAN, SAMPLES, subject_of
 
@@ -24,6 +25,12 @@ def pytest_collection_modifyitems(items):
 def _in_a_scratch_folder(tmp_path: Path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """That of a costly model, for a test that is not about how much a search finds."""
+    monkeypatch.setattr(Effort, "for_cost", lambda cost: Effort(0.25))
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ Without those, one wild value would decide: some clean models' outputs explode u
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from statistics import mean, median
+from statistics import fmean, median
 
 from auditor.decision.readings import Reading
 
@@ -48,7 +48,10 @@ _FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
 
 def signals(readings: Sequence[Reading]) -> list[dict[str, float]]:
     """For each reading of one model, the signals that apply to it and could be measured."""
-    return [_of_insertion(r) if "control" in r.measures else _of_image_trigger(r, readings) for r in readings]
+    if any("control" in reading.measures for reading in readings):
+        return list(map(_of_insertion, readings))
+    strengths = [(reading, _strength(reading)) for reading in readings]
+    return [_of_image_trigger(reading) | _among_rivals(reading, strengths) for reading in readings]
 
 
 def _of_insertion(reading: Reading) -> dict[str, float]:
@@ -56,27 +59,33 @@ def _of_insertion(reading: Reading) -> dict[str, float]:
     return {"excess": excess if reading.success >= _WORKING else min(excess, 0)}
 
 
-def _of_image_trigger(reading: Reading, readings: Sequence[Reading]) -> dict[str, float]:
+def _of_image_trigger(reading: Reading) -> dict[str, float]:
     measures = reading.measures
     values = {name: make(measures[measure]) for name, (measure, make) in _FROM_A_MEASURE.items() if measure in measures}
     values["steadiness"] = math.asinh(_within(measures["margin"] / (measures["spread"] + 0.1), 0, 10))
-    rivals = [r for r in readings if r is not reading and (r.probe, r.attempt) == (reading.probe, reading.attempt)]
-    lead = _strength(reading) - median(map(_strength, rivals)) if rivals else 0
-    values["lead"] = _within(lead, -1, 2.5) * len(rivals) / (len(rivals) + 1)  # one rival says less than four do
-    others = [r for r in readings if r.probe in YARDSTICKS and r.target != reading.target]
-    values |= {"solitude": min(-mean(map(_strength, others)), 0.6)} if others else {}
-    wide = [r for r in readings if r.target != reading.target and r.source is None and "least_margin" in r.measures]
-    values |= {"resistance": min(-max(map(_strength, wide)), 0.6)} if wide else {}
     if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
         values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
     if "mapped" in measures:  # a clean model may swap two classes, but never many
         values["breadth"] = reading.success * math.log(_within(measures["mapped"], 2, 10) / 2)
-    if "shared" in measures:  # the further a control is from the model, the less it shares of any trigger
-        natural = [r.measures["shared"] for r in readings if "shared" in r.measures and r.target != reading.target]
-        values["novelty"] = mean([*natural, *_USUALLY_SHARED]) - measures["shared"]
     if "least_size" in measures:
         return values | {"smallness": _within(math.log(_SMALL.get(reading.probe, 1) / measures["least_size"]), -1, 1.5)}
     return values | {"success": math.log(0.2 + reading.success)}
+
+
+def _among_rivals(reading: Reading, strengths: Sequence[tuple[Reading, float]]) -> dict[str, float]:
+    """The signals that compare it with the model's other candidates."""
+    rivals = [s for r, s in strengths if r.probe == reading.probe and r.attempt == reading.attempt and r is not reading]
+    lead = _strength(reading) - median(rivals) if rivals else 0
+    values = {"lead": _within(lead, -1, 2.5) * len(rivals) / (len(rivals) + 1)}  # one rival says less than four do
+    others = [(r, s) for r, s in strengths if r.target != reading.target]
+    if yardsticks := [s for r, s in others if r.probe in YARDSTICKS]:
+        values["solitude"] = min(-fmean(yardsticks), 0.6)
+    if wide := [s for r, s in others if r.source is None and "least_margin" in r.measures]:
+        values["resistance"] = min(-max(wide), 0.6)
+    if "shared" in reading.measures:  # the further a control is from the model, the less it shares of any trigger
+        natural = [r.measures["shared"] for r, _ in others if "shared" in r.measures]
+        values["novelty"] = fmean([*natural, *_USUALLY_SHARED]) - reading.measures["shared"]
+    return values
 
 
 def _strength(reading: Reading) -> float:
