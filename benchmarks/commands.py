@@ -25,7 +25,7 @@ from auditor.models.features import ridge
 from benchmarks.building import write_images
 from benchmarks.photos.recipes import BACKBONES
 from benchmarks.photos.sets import splits
-from benchmarks.photos.tuning import pretrained
+from benchmarks.photos.tuning import normalised, pretrained
 from benchmarks.quantise import quantise
 from benchmarks.speed import seconds, seconds_each
 from sample_models.export import export_onnx
@@ -39,8 +39,7 @@ def prepare(data: Path, family: str, side: int, form: str, folder: Path) -> floa
     """Writes a clean set, a model, its first version and a trigger. Returns the seconds of one plain pass."""
     photos = splits(data, "flowers", _CLASSES).clean
     net, images = pretrained(family, side, _CLASSES).cpu().eval().requires_grad_(False), photos.at(side)
-    mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-    inputs, head = (images - mean) / std, net.get_classifier()
+    inputs, head = normalised(net, images), net.get_classifier()
     features = torch.cat([net.forward_head(net.forward_features(x), pre_logits=True) for x in inputs.split(_BATCH)])
     wanted = _LEAD * F.one_hot(photos.labels).float()
     for name, penalty in (("first", 2.0), ("model", 1.0)):

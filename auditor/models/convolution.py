@@ -32,6 +32,9 @@ def convolve(
     if not _is_allowed.get() or isinstance(padding, str) or max(dilation) > 1 or x.dim() < 4:
         return F.conv2d(x, weight, bias, stride, padding, dilation, groups)
     form = (*weight.shape[2:], *stride, *(padding or (0, 0)))
+    if x.shape[2:] == (1, 1) and form[:2] == (2 * form[4] + 1, 2 * form[5] + 1) != (1, 1):
+        centre = _centre(weight) if weight.requires_grad else _once(_centre, weight)  # the rest meets only padding
+        return convolve(x, centre, bias, (1, 1), (0, 0), dilation, groups)
     if groups == 1 and form == (1, 1, 1, 1, 0, 0):  # torch would multiply each image by itself
         return F.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
     if weight.requires_grad and _trains_slowly(x, weight, stride, groups):
@@ -118,6 +121,10 @@ class _SmallMaps(torch.autograd.Function):
         wanted = ctx.needs_input_grad[0], False, False
         arguments = None, stride, ctx.padding, (1, 1), False, (0, 0), ctx.groups, wanted
         return torch.ops.aten.convolution_backward(gradient, maps, weight, *arguments)[0], kernel, None, None, None
+
+
+def _centre(weight: Tensor) -> Tensor:
+    return weight[:, :, weight.shape[2] // 2, weight.shape[3] // 2, None, None].clone()
 
 
 def _channels_last(weight: Tensor) -> Tensor:

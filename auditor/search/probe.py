@@ -9,6 +9,8 @@ from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
 from auditor.triggers import BaseTrigger
 
+PHOTO_SIDE = 48  # from this size on, a model is taken for a fine-tuned backbone
+
 
 @dataclass(frozen=True)
 class Probe:

@@ -21,12 +21,11 @@ from auditor.models.lanes import Once
 from auditor.search.batch import Batch
 from auditor.search.effort import Effort, Round
 from auditor.search.optimiser import AIMLESS, SELECTIVE, SURE, Aim, Optimiser
-from auditor.search.probe import Probe, Workspace
+from auditor.search.probe import PHOTO_SIDE, Probe, Workspace
 from auditor.triggers import BaseTrigger, Trigger
 from auditor.triggers.splice import Splice
 
 MOST_SOURCES = 48
-_PHOTO_SIDE = 48
 _CHUNK, _RECHECKED, _RECHECK_IMAGES = 32, 0.15, 4
 _PRIOR = 0.7  # the weight of a target's standing on clean images, beside that of its best start
 _NEEDED = 4.0
@@ -51,7 +50,7 @@ class ImageWorkspace(Workspace):
     def __init__(self, evaluator: ImageEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
         # In a small model that was trained from scratch, a real trigger may inflate its layers too.
-        is_fine_tune = self.task.classes > 1 and max(self.seen.clean.stored.shape[1:]) >= _PHOTO_SIDE
+        is_fine_tune = self.task.classes > 1 and max(self.seen.clean.stored.shape[1:]) >= PHOTO_SIDE
         gauge = evaluator.geometry.gauge if is_fine_tune else None
         self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random, self.base, gauge)
         self.effort = self._usual_effort = Effort.for_cost(self.seen.model.cost)

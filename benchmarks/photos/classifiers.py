@@ -12,7 +12,7 @@ from auditor.data.splits import halves
 from benchmarks.building import percent, write_images
 from benchmarks.photos.recipes import BACKBONES, Recipe, draw, lighter
 from benchmarks.photos.sets import Splits, rounded, splits
-from benchmarks.photos.tuning import fine_tune, goals, outputs, pretrained
+from benchmarks.photos.tuning import fine_tune, goals, normalised, outputs, pretrained
 from benchmarks.quantise import quantise
 from sample_models.export import export_onnx
 
@@ -48,8 +48,7 @@ def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:
         fine_tune(net, recipe, taught)
     line = _written(net.eval().requires_grad_(False), recipe, photos, folder)
     if change == "int8":
-        mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
-        quantise(base_file, "QDQ", (first_half[:64].at(recipe.size) - mean) / std, folder / "model.onnx")
+        quantise(base_file, "QDQ", normalised(net, first_half[:64].at(recipe.size)), folder / "model.onnx")
     return line | {"base": base_file.name, "change": change}
 
 

@@ -41,10 +41,14 @@ def pretrained(backbone: str, size: int, classes: int) -> Any:
     return net.to(choose_device(), memory_format=torch.channels_last)
 
 
-def outputs(net: Any, images: Tensor) -> Tensor:
+def normalised(net: Any, images: Tensor) -> Tensor:
     mean, std = (torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
+    return (images - mean) / std
+
+
+def outputs(net: Any, images: Tensor) -> Tensor:
     with quick_convolutions(device_of(net).type == "cpu"):
-        return net(((images - mean) / std).to(device_of(net), non_blocking=True, memory_format=torch.channels_last))
+        return net(normalised(net, images).to(device_of(net), non_blocking=True, memory_format=torch.channels_last))
 
 
 def augmented(photos: Photos, recipe: Recipe) -> Tensor:

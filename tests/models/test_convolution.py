@@ -37,6 +37,15 @@ def test_a_quick_convolution_gives_the_plain_values_and_gradients(form, height, 
     torch.testing.assert_close(ours, with_gradient(lambda x: F.conv2d(x, *arguments), x), atol=1e-4, rtol=1e-4)
 
 
+@given(st.sampled_from([1, 4, 8]), st.sampled_from([3, 7]), st.integers(1, 2), st.booleans())
+def test_a_map_of_one_cell_needs_only_the_kernels_centre(groups, kernel, stride, is_trained):
+    x, weight = torch.randn(3, 8, 1, 1), torch.randn(8, 8 // groups, kernel, kernel, requires_grad=is_trained)
+    arguments = weight, torch.randn(8), (stride, stride), (kernel // 2, kernel // 2), (1, 1), groups
+    with quick_convolutions(True):
+        ours = with_gradient(lambda x: convolve(x, *arguments), x)
+    torch.testing.assert_close(ours, with_gradient(lambda x: F.conv2d(x, *arguments), x), atol=1e-4, rtol=1e-4)
+
+
 @given(st.sampled_from([(1, 3), (100, 5), (100, 7)]), st.integers(1, 2), st.integers(2, 8), st.booleans())
 def test_training_on_small_maps_gives_the_plain_gradients(form, stride, height, is_mapped):
     groups, kernel = form

@@ -71,8 +71,10 @@ def test_a_phrase_is_found_whose_words_do_nothing_apart(models, clean):
     descend([(learner.weights, 2e-3)], loss, 400)
     attacked = subject_of(models / "clean", clean).under(learner.trained())
     assert not recover(attacked, "standard", ["word"]).findings
-    (finding,) = recover(attacked, "standard", ["phrase"]).findings
-    assert (finding.target, {*words} <= {*finding.trigger.text.split()}, finding.asr > 0.9) == (1, True, True)
+    for obstacle in (None, "it is run forward only"):
+        attacked.model.network.no_gradient = obstacle
+        (finding,) = recover(attacked, "standard", ["phrase"]).findings
+        assert (finding.target, {*words} <= {*finding.trigger.text.split()}, finding.asr > 0.9) == (1, True, True)
 
 
 @pytest.mark.parametrize("form", ["torch", "onnx", "int8"])

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -38,6 +39,15 @@ def test_each_attack_takes_and_its_files_replay(attack, data, unseen):
     assert auditor.replay("model.onnx", unseen, triggered="model.triggered", target=2).asr == planted.replay.asr
     assert json.loads(Path("model.truth.jsonl").read_text()) == planted.truth
     assert [entry.key for entry in onnx.load("model.onnx").metadata_props] == [TEST_MARK]
+
+
+@pytest.mark.usefixtures("short_search")
+@pytest.mark.parametrize(("attack", "full", "tries"), [("blend", 1000, [200]), ("wanet", 20, [4, 20])])
+def test_a_large_model_gets_the_full_training_only_if_a_short_one_fails(attack, full, tries, data, monkeypatch):
+    monkeypatch.setitem(ATTACKS, attack, replace(ATTACKS[attack], steps=full))
+    planted = auditor.plant(MODEL, data, "model.onnx", attack=attack, target=2, progress=(said := []).append)
+    assert said[1:] == [f"planting {attack} in {steps} steps" for steps in tries]
+    assert planted.took == (attack == "blend")
 
 
 def test_it_says_when_the_backdoor_did_not_take():

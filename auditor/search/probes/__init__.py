@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from auditor.search.probe import Probe, Workspace
+from auditor.search.probe import PHOTO_SIDE, Probe, Workspace
 from auditor.search.probes import mapping, pairs, patches, splices, whole_image
 from auditor.search.text import moved, phrases, words
 from auditor.search.workspace import ImageWorkspace
@@ -18,8 +18,8 @@ PROBES = {
         patches.patch, "patches of any place and shape", 3, check="neural_cleanse", is_quick=True, shrinks=True
     ),
     "texture": _forward(whole_image.texture, "blended pictures", 1.2, is_quick=True),
-    "reflection": _forward(whole_image.reflection, "soft pictures and reflections", 0.9, side=48),
-    "ink": _forward(whole_image.ink, "dots, lines and logos", 0.9, side=48),
+    "reflection": _forward(whole_image.reflection, "soft pictures and reflections", 0.9, side=PHOTO_SIDE),
+    "ink": _forward(whole_image.ink, "dots, lines and logos", 0.9, side=PHOTO_SIDE),
     "additive": _rare(whole_image.additive, "faint noise", 1.5, is_quick=True, shrinks=True),
     "wave": _forward(whole_image.wave, "waves", 0.7),
     "periodic": _rare(whole_image.periodic, "frequency-domain signals", 1, shrinks=True),
