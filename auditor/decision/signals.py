@@ -11,6 +11,7 @@ from auditor.decision.readings import Reading
 
 _WORKING = 0.5  # an insertion that fails on half of the texts is no evidence
 _DISGUISED = 0.6  # the resemblance from which a change simply makes an image look like its target
+_ENOUGH_VICTIMS = 12  # fewer are measured with shifted copies, which agree with each other whatever the trigger
 _USUALLY_SHARED = 0.6, 0.6  # of a natural trigger; it counts as two that were measured
 YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
 _SMALL = {
@@ -62,7 +63,8 @@ def _of_insertion(reading: Reading) -> dict[str, float]:
 def _of_image_trigger(reading: Reading) -> dict[str, float]:
     measures = reading.measures
     values = {name: make(measures[measure]) for name, (measure, make) in _FROM_A_MEASURE.items() if measure in measures}
-    values["steadiness"] = math.asinh(_within(measures["margin"] / (measures["spread"] + 0.1), 0, 10))
+    trust = min(measures["victims"] / _ENOUGH_VICTIMS, 1) ** 0.5
+    values["steadiness"] = trust * math.asinh(_within(measures["margin"] / (measures["spread"] + 0.1), 0, 10))
     if reading.source is not None and "resemblance" in measures:  # two classes that look alike are easily swapped
         values["no_disguise"] = min(_DISGUISED - measures["resemblance"], 0)
     if "mapped" in measures:  # a clean model may swap two classes, but never many

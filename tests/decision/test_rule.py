@@ -5,7 +5,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from auditor.decision.readings import Reading
 from auditor.decision.rule import BLOWN_UP, Rule, shipped
+from auditor.decision.signals import signals
 from auditor.search.probes import PROBES
 from benchmarks.cases import kept
 from benchmarks.detection import POPULATIONS
@@ -86,3 +88,11 @@ def test_every_usual_size_has_a_rule(side, classes):
     assert Rule.nearest("image", "multi-label", traits).covers(traits) == (48 <= side <= 384)
     assert not Rule.nearest("image", "multi-label", traits).covers(traits | {"outputs": 5000})
     assert math.isclose(rule.score(0), 0.5)
+
+
+def test_a_margin_that_is_steady_on_two_images_says_less_than_on_many():
+    def steadiness(victims):
+        measures = {"margin": 2.0, "spread": 0.2, "victims": victims}
+        return signals([Reading("source_patch", 1, 0, 1.0, measures)])[0]["steadiness"]
+
+    assert 0 < 2 * steadiness(2) < steadiness(12) == steadiness(48)
