@@ -22,7 +22,7 @@ from auditor.models.opening import ModelSource
 from auditor.models.run import Progress, Run
 from auditor.models.saving import require_savable, save_model
 from auditor.training.order import Order
-from auditor.training.planting import ATTACKS, LONG_STEPS, TOOK, likeliest_victim
+from auditor.training.planting import ATTACKS, TOOK, likeliest_victim
 
 _MOST_HELD_OUT = 500
 _FIRM = 0.9  # an ASR that needs no longer training
@@ -65,7 +65,7 @@ def plant(
     run.say(subject.describe())
     subject, goal = subject.on_set(subject.modality.open(data)), subject.target_of(target)
     tested, taught, victim = _divided(subject, goal, source, "source" in method.options)
-    for count in (steps or LONG_STEPS,) if steps or from_scratch else method.schedules(subject):
+    for count in (steps,) if steps else method.schedules(subject, from_scratch):
         run.say(f"planting {attack}{' (a simplified form)' * method.is_simplified} in {count} steps")
         with run.seeded():
             trained, trigger = method.plant(taught, Order(goal, victim, count, phrase, strength, from_scratch))

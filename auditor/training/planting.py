@@ -32,8 +32,10 @@ class Attack:
     def suits(self, subject: Subject) -> bool:
         return self.medium == subject.modality.name and subject.task.classes >= self.classes
 
-    def schedules(self, subject: Subject) -> tuple[int, ...]:
+    def schedules(self, subject: Subject, from_scratch: bool) -> tuple[int, ...]:
         """Steps, to try in turn. A large image model is mostly pretrained, and learns a trigger far sooner."""
+        if from_scratch:
+            return (LONG_STEPS,)
         is_large = self.medium == "image" and Effort.for_cost(subject.model.cost).share < 1
         return (self.steps // _SHORT, self.steps) if is_large else (self.steps,)
 
