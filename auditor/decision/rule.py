@@ -15,7 +15,7 @@ from auditor.core.rates import Rate
 from auditor.core.results import Calibration, ErrorRates
 from auditor.core.stored import adapter
 from auditor.decision.readings import Reading
-from auditor.decision.signals import signals
+from auditor.decision.signals import OF_OTHERS, signals
 
 BLOWN_UP, _A_HINT = 12.0, 1.0  # times the usual margin, and the most evidence that it then gives
 _NOVELTY, _EVEN = 10.0, 0.22  # its weight in every rule, and the value that says nothing either way
@@ -74,7 +74,7 @@ class Rule:
         allowance += 0 if in_scope else self.backdoored - self.suspicious
         measured = list(zip(readings, signals(readings), strict=True))
         owns = [(reading, self._own(reading, values) - allowance) for reading, values in measured]
-        aparts = (self._own(r, {k: v for k, v in values.items() if k != "resistance"}) for r, values in measured)
+        aparts = (self._own(r, {k: v for k, v in values.items() if k not in OF_OTHERS}) for r, values in measured)
 
         def pooled(reading: Reading, own: float) -> float:
             return float(logsumexp([each for other, each in owns if other.target == reading.target and each <= own]))
@@ -86,9 +86,11 @@ class Rule:
 
     def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
         """Targets, strongest first. A backdoor makes other targets easier too, so a second needs proof by itself."""
-        ranked = sorted((w for w in weighed if w.evidence >= self.suspicious), key=lambda w: -w.evidence)
+        ranked = sorted(weighed, key=lambda w: -w.evidence)
+        if not ranked or ranked[0].evidence < self.suspicious:
+            return []
         firm = [w for w in ranked if w.apart >= self.backdoored]
-        return list(dict.fromkeys(w.reading.target for w in (*ranked[:1], *firm)))
+        return list(dict.fromkeys(w.reading.target for w in (ranked[0], *firm)))
 
     def score(self, evidence: float) -> float:
         return float(expit(evidence))

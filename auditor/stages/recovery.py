@@ -118,7 +118,7 @@ def _stands_alone(subject: Subject, candidate: Candidate, earlier: list[BaseTrig
     with subject.model.run.seeded():
         evaluator = evaluator_for(subject.under(unlearn(subject.halves[0], earlier, steps=_CONFIRMING_STEPS)))
     again = weigh(evaluator, [candidate, *search(evaluator, "quick", [candidate.probe]).candidates]).values()
-    limit = rule_for(subject).backdoored
+    limit = rule_for(subject).suspicious
     return any(weight.reading.target == candidate.trigger.target and weight.own >= limit for weight in again)
 
 
