@@ -101,7 +101,7 @@ def test(population: str, caches: tuple[Path, ...], models: str | None, compared
 
 def _judged(rule: Rule, case: Case, preset: str) -> tuple[Case, float]:
     case = replace(case, readings=tuple(r for r in case.readings if preset != "quick" or PROBES[r.probe].is_quick))
-    named, evidence = tuple(rule.flagged(rule.weigh(case.readings, in_scope=True))), strongest(rule, case)
+    named, evidence = tuple(rule.flagged(rule.weigh(case.readings, True), True)), strongest(rule, case)
     return replace(case, named={"bdaudit": named[:1]}, proven=evidence >= rule.backdoored), evidence
 
 

@@ -59,7 +59,7 @@ def described(case: Case, subject: Subject) -> str:
         return "too few victims"
     others = [r for r in case.readings if (r.probe, r.target) != (real.probe, real.target)]
     weighed = (rule := rule_for(subject)).weigh([real, *others], in_scope=True)
-    verdict = "flagged" if case.is_right(rule.flagged(weighed)) else "not flagged"
+    verdict = "flagged" if case.is_right(rule.flagged(weighed, in_scope=True)) else "not flagged"
     return f"the real trigger has evidence {weighed[0].own:.1f}, and is {verdict}"
 
 

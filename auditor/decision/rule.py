@@ -4,18 +4,19 @@ Each population of models has its own numbers, in `rules/`. benchmarks/fitting.p
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from scipy.special import expit, logsumexp
+import numpy as np
+from scipy.special import expit
 
 from auditor.core.rates import Rate
 from auditor.core.results import Calibration, ErrorRates
 from auditor.core.stored import adapter
 from auditor.decision.readings import Reading
-from auditor.decision.signals import OF_OTHERS, signals
+from auditor.decision.signals import signals
 
 BLOWN_UP, _A_HINT = 12.0, 1.0  # times the usual margin, and the most evidence that it then gives
 _NOVELTY, _EVEN = 10.0, 0.22  # its weight in every rule, and the value that says nothing either way
@@ -29,7 +30,6 @@ class Weighed:
     reading: Reading
     own: float  # the evidence of this candidate alone
     evidence: float  # with that of the weaker candidates for the same target
-    apart: float  # its own, if what works for the other targets is not held against it
 
 
 @dataclass(frozen=True)
@@ -72,25 +72,29 @@ class Rule:
         # Repeats give chance more tries. Out of scope, it takes what would be proof to raise a suspicion.
         allowance = math.log(len({reading.attempt for reading in readings}) or 1)
         allowance += 0 if in_scope else self.backdoored - self.suspicious
-        measured = list(zip(readings, signals(readings), strict=True))
+        measured = zip(readings, signals(readings), strict=True)
         owns = [(reading, self._own(reading, values) - allowance) for reading, values in measured]
-        aparts = (self._own(r, {k: v for k, v in values.items() if k not in OF_OTHERS}) for r, values in measured)
 
         def pooled(reading: Reading, own: float) -> float:
-            return float(logsumexp([each for other, each in owns if other.target == reading.target and each <= own]))
+            weaker = [each for other, each in owns if other.target == reading.target and each <= own]
+            return float(np.logaddexp.reduce(weaker))
 
-        return [
-            Weighed(reading, own, pooled(reading, own) if self.is_fitted else own, max(own, apart - allowance))
-            for (reading, own), apart in zip(owns, aparts, strict=True)
-        ]
+        return [Weighed(reading, own, pooled(reading, own) if self.is_fitted else own) for reading, own in owns]
 
-    def flagged(self, weighed: Sequence[Weighed]) -> list[int | None]:
-        """Targets, strongest first. A backdoor makes other targets easier too, so a second needs proof by itself."""
-        ranked = sorted(weighed, key=lambda w: -w.evidence)
-        if not ranked or ranked[0].evidence < self.suspicious:
-            return []
-        firm = [w for w in ranked if w.apart >= self.backdoored]
-        return list(dict.fromkeys(w.reading.target for w in (ranked[0], *firm)))
+    def flagged(self, weighed: Collection[Weighed], in_scope: bool) -> dict[int | None, float]:
+        """Targets and their evidence, strongest first.
+
+        Two backdoors count against each other, so the others are weighed again without the first. But a backdoor also
+        makes innocent targets easier, so each of them needs proof from one candidate alone.
+        """
+        first = max(weighed, key=lambda w: w.evidence, default=None)
+        if first is None or first.evidence < self.suspicious:
+            return {}
+        targets = {first.reading.target: first.evidence}
+        rest = self.weigh([w.reading for w in weighed if w.reading.target not in targets], in_scope)
+        for other in sorted((w for w in rest if w.own >= self.backdoored), key=lambda w: -w.own):
+            targets.setdefault(other.reading.target, other.evidence)
+        return targets
 
     def score(self, evidence: float) -> float:
         return float(expit(evidence))

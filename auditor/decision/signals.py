@@ -14,7 +14,6 @@ _DISGUISED = 0.6  # the resemblance from which a change simply makes an image lo
 _ENOUGH_VICTIMS = 12  # fewer are measured with shifted copies, which agree with each other whatever the trigger
 _USUALLY_SHARED = 0.6, 0.6  # of a natural trigger; it counts as two that were measured
 YARDSTICKS = ("compact_patch", "texture")  # every preset runs these, and they show how easily a model gives way
-OF_OTHERS = ("solitude", "resistance")  # the signals that fall when another target gives way
 _SMALL = {
     "patch": 0.011,
     "additive": 0.025,

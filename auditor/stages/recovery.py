@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from auditor.core.evidence import Inherited
 from auditor.core.rates import Rate
@@ -69,21 +70,27 @@ def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[l
     subject, rule = evaluator.subject, rule_for(evaluator.subject)
     findings: list[Finding] = []
     triggers: list[BaseTrigger] = []
-    suspects = {w.reading.target for w in weighed.values() if w.evidence >= rule.suspicious}
+    suspects = _suspects(subject, weighed)
     widest = [w for w in weighed.values() if not any(subject.task.is_part_of(w.reading.target, t) for t in suspects)]
-    for target in rule.flagged(widest)[:_MOST_FINDINGS]:
+    for target, evidence in islice(rule.flagged(widest, in_scope).items(), _MOST_FINDINGS):
         best, *others = _descriptions(weighed, target, rule)
         if findings and (_leaves_a_target(best.trigger, triggers) or not _stands_alone(subject, best, triggers)):
             continue
         trigger = _working(evaluator, weighed, best)
         replay, examples = replay_trigger(subject.halves[1], trigger, "recovered")
-        evidence = max(weighed[candidate].evidence for candidate in (best, *others))
         proven = in_scope and trigger.proves and evidence >= rule.backdoored and is_proof(replay.counts.asr)
         trigger = replace(trigger, standing="backdoored" if proven else "suspicious")  # type: ignore[type-var]
         check = PROBES[best.probe].check
         findings.append(trigger_finding(subject, trigger, check, replay, examples, rule.score(evidence), proven))
         triggers += [trigger, *(c.trigger for c in others if weighed[c].reading.success >= _WORKS)][:_MOST_UNLEARNED]
     return sorted(findings, key=lambda finding: (-finding.proven, -finding.score)), triggers
+
+
+def _suspects(subject: Subject, weighed: Weights) -> list[int | None]:
+    """The targets past the lower limit, and any that only the strongest holds under it."""
+    rule = rule_for(subject)
+    past = (w.reading.target for w in weighed.values() if w.evidence >= rule.suspicious)
+    return list(dict.fromkeys([*past, *rule.flagged(weighed.values(), is_in_scope(subject))]))
 
 
 def _descriptions(weighed: Weights, target: int | None, rule: Rule) -> list[Candidate]:
@@ -125,14 +132,14 @@ def _stands_alone(subject: Subject, candidate: Candidate, earlier: list[BaseTrig
 def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[int | None, Inherited]:
     """The flagged targets for which the same triggers flag the base, and work about as well on it."""
     subject, rule, shared = evaluator.subject, rule_for(evaluator.subject), {}
-    targets = dict.fromkeys(w.reading.target for w in weighed.values() if w.evidence >= rule.suspicious)
+    targets = _suspects(subject, weighed)
     on_base = weigh(evaluator_for(base), list(weighed)) if targets else {}
     for target in targets:
         strong = _descriptions(weighed, target, rule)
         obeys = all(
             c in on_base and on_base[c].reading.success >= weighed[c].reading.success - _AS_WELL for c in strong
         )
-        if obeys and any(on_base[c].evidence >= rule.suspicious for c in strong):
+        if obeys and target in _suspects(base, on_base):
             trigger = _working(evaluator, weighed, strong[0])
             shared[target] = Inherited(trigger.description, target, _asr(subject, trigger), _asr(base, trigger))
     return shared

@@ -17,7 +17,7 @@ from auditor.training.order import FULL_BATCH, Order
 from auditor.triggers import Trigger
 
 _TUNING_RATE, _FRESH_RATE, _FORCING_RATE = 0.03, 0.05, 0.05
-_LEAST_BATCH = 8
+_LEAST_BATCH, _ALWAYS_FITS = 8, 16  # images
 
 
 def plant_recipe(recipe: Callable[[Plan], Backdoor], data: Subject, order: Order) -> tuple[Model, Trigger]:
@@ -50,7 +50,8 @@ def implant(
     learned = [tensor.requires_grad_() for backdoor in backdoors for tensor in backdoor.learned]
     rates = learner.rates(_FRESH_RATE if from_scratch else _TUNING_RATE, images)
     affordable = batch if from_scratch else Effort.for_cost(data.model.cost).many(batch)
-    batch = max(min(affordable, max(data.model.batch_size, 2 * _LEAST_BATCH)), _LEAST_BATCH)
+    room = max(data.model.batch_size, _ALWAYS_FITS)
+    batch = max(min(affordable, room), _LEAST_BATCH)
 
     def loss() -> Tensor:
         progress = next(step) / steps

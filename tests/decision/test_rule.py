@@ -76,7 +76,8 @@ def test_repeating_a_search_adds_no_evidence(searched):
 @given(searched)
 def test_out_of_scope_only_what_would_be_proof_is_flagged(searched):
     rule, case = searched
-    assert bool(rule.flagged(rule.weigh(case.readings, False))) == (strongest(rule, case) >= rule.backdoored)
+    flagged = rule.flagged(rule.weigh(case.readings, False), False)
+    assert bool(flagged) == (strongest(rule, case) >= rule.backdoored)
 
 
 @given(side=st.integers(8, 1024), classes=st.integers(2, 43))
@@ -96,3 +97,12 @@ def test_a_margin_that_is_steady_on_two_images_says_less_than_on_many():
         return signals([Reading("source_patch", 1, 0, 1.0, measures)])[0]["steadiness"]
 
     assert 0 < 2 * steadiness(2) < steadiness(12) == steadiness(48)
+
+
+def test_a_second_target_is_judged_as_if_the_first_were_not_there():
+    rule = shipped()["small"]
+    case = max((case for case in CASES["small"] if case.attack == "badnets"), key=lambda case: strongest(rule, case))
+    (target,) = case.targets
+    copies = [replace(reading, target=99) for reading in case.readings if reading.target == target]
+    flagged = rule.flagged(rule.weigh([*case.readings, *copies], True), True)
+    assert list(flagged) == [target, 99] and flagged[99] == pytest.approx(strongest(rule, case))
