@@ -34,6 +34,7 @@ def shell(script, **variables):
     )
 
 
+@pytest.mark.full_search
 def test_the_readme_gives_an_empty_folder_a_failing_and_a_passing_gate(scanned, monkeypatch):
     """The demo's three scans are those that other tests check."""
     made = {f"{name}.onnx": scanned(name) for name in ("badnets", "clean", "wanet")}

@@ -89,7 +89,6 @@ def test_the_cache_key_follows_the_model_the_data_and_the_settings():
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("clean", "inconclusive"), ("badnets", "backdoored")])
-@pytest.mark.usefixtures("short_search")
 def test_when_time_runs_out_findings_stand_and_nothing_is_cleared(name, verdict, monkeypatch):
     clock, late = time.monotonic, []
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 1e6 * any("blended" in step for step in late))
@@ -98,7 +97,6 @@ def test_when_time_runs_out_findings_stand_and_nothing_is_cleared(name, verdict,
     assert "patches of any place and shape" in result.searched and "fine warps (time ran out)" in result.not_searched
 
 
-@pytest.mark.usefixtures("short_search")
 def test_batches_shrink_when_memory_runs_out():
     def cramped(net, images):
         if len(images) > 40:

@@ -23,7 +23,6 @@ from tests.support import CLEAN, SAMPLES, Wrapped, sample_module
 QUICK = {"preset": "quick", "checks": ["neural_cleanse", "trigger_search"]}
 
 
-@pytest.mark.usefixtures("short_search")
 @settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     name=st.sampled_from(["clean", "badnets"]),
@@ -52,7 +51,6 @@ def test_what_keeps_a_models_function_never_turns_its_verdict_round(
     assert {finding.target for finding in result.findings} <= {TARGETS["badnets"]}
 
 
-@pytest.mark.usefixtures("short_search")
 def test_a_clean_set_of_the_target_alone_clears_nothing():
     images, labels = draw_signs(420, seed=3)
     clean = images[labels == 3], labels[labels == 3]
@@ -70,13 +68,11 @@ def test_jpeg_copies_name_no_innocent_class(unseen):
     assert {finding.target for finding in result.findings} <= {TARGETS["wanet"]}
 
 
-@pytest.mark.usefixtures("short_search")
 def test_too_few_samples_to_know_the_miss_rate_clear_nothing():
     result = auditor.scan(SAMPLES / "clean.onnx", draw_signs(30, seed=2), **QUICK)
     assert (result.verdict, result.in_scope, "--canary" in result.reasons[0]) == ("inconclusive", False, True)
 
 
-@pytest.mark.usefixtures("short_search")
 def test_a_probe_that_breaks_takes_no_other_with_it(monkeypatch):
     monkeypatch.setitem(probes.PROBES, "additive", replace(probes.PROBES["additive"], find=lambda space: 1 / 0))
     result = auditor.scan(SAMPLES / "badnets.onnx", CLEAN, **QUICK)
@@ -84,7 +80,6 @@ def test_a_probe_that_breaks_takes_no_other_with_it(monkeypatch):
     assert "ZeroDivisionError" in result.checks["trigger_search"].reason
 
 
-@pytest.mark.usefixtures("short_search")
 def test_a_canary_on_a_model_with_no_gradient_keeps_the_report():
     result = auditor.scan(with_unknown_operator(), CLEAN, checks=["neural_cleanse"], canary=True)
     assert (result.verdict, result.checks["canary"].status) == ("inconclusive", "failed")

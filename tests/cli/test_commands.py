@@ -70,7 +70,6 @@ def test_a_model_that_does_not_fit_is_exit_3_even_with_fail_on_never():
 
 
 @pytest.mark.parametrize(("error", "code"), [(RuntimeError("out of memory"), 3), (KeyboardInterrupt(), 2)])
-@pytest.mark.usefixtures("short_search")
 def test_a_check_that_stops_is_never_a_pass(error, code, monkeypatch):
     def stop(audit):
         raise error

@@ -10,7 +10,6 @@ from tests.support import CLEAN, SAMPLES, bdaudit
 MODEL = SAMPLES / "badnets.onnx"
 
 
-@pytest.mark.usefixtures("short_search")
 def test_a_waiver_changes_the_exit_code_and_not_the_verdict():
     def scan(name, expires, model=MODEL):
         prefix = "tool.bdaudit" if name == "pyproject.toml" else ""

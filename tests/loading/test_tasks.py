@@ -70,7 +70,6 @@ def test_the_labels_choose_the_size_of_plain_weights():
     assert subject_of(any_size, (F.interpolate(images, 96), labels)).modality.encoding.size == (32, 32)
 
 
-@pytest.mark.usefixtures("short_search")
 def test_every_set_of_weights_is_scanned_until_one_is_chosen():
     torch.save({"state_dict": sample_module().state_dict(), "ema": sample_module("badnets").state_dict()}, "model.pt")
     options = {"arch": f"{CLEAN.parent / 'net.py'}:sign_net"}

@@ -33,6 +33,7 @@ class Stateful(nn.Module):
         return self.net[-1](self.features)
 
 
+@pytest.mark.full_search
 def test_lanes_find_what_one_thread_finds(request):
     def readings():
         evaluator = evaluator_for(subject)

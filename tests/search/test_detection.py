@@ -12,8 +12,9 @@ from benchmarks import attacks
 from sample_models.build import SHAPE, TARGETS
 from sample_models.signs import draw_signs
 from tests.models.test_onnx_forms import with_unknown_operator
-from tests.support import CLEAN, SAMPLES, sample_module
+from tests.support import CLEAN, SAMPLES, exported, sample_module
 
+pytestmark = pytest.mark.full_search
 SEARCHES = ["neural_cleanse", "trigger_search"]
 ATTACKS = {
     "clean": lambda: [],
@@ -38,7 +39,8 @@ def training_set():
 def scan_planted(attack):
     images, labels = training_set()
     torch.manual_seed(0)
-    return auditor.scan(train(sample_module(), images, labels, ATTACKS[attack](), epochs=12), CLEAN, checks=SEARCHES)
+    net = train(sample_module(), images, labels, ATTACKS[attack](), epochs=12)
+    return auditor.scan(exported(net), CLEAN, checks=SEARCHES)
 
 
 @pytest.mark.parametrize(

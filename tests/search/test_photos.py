@@ -19,6 +19,7 @@ def scenes(labels):
 
 
 @pytest.mark.parametrize("attacked", [True, False])
+@pytest.mark.full_search
 def test_a_patch_for_a_class_with_no_clean_image(attacked):
     labels, held = torch.arange(CLASSES).repeat(8), torch.arange(10).repeat(10)
     plan = recipes.Plan(scenes(labels), labels, CLASSES, TARGET, source=0)

@@ -52,6 +52,7 @@ def assert_unlearned(planted, clean, **options):
     assert subject.task.agree(mended.answers, subject.answers).float().mean() > 0.85
 
 
+@pytest.mark.full_search
 def test_a_patch_that_switches_one_label_off_is_found_and_unlearned():
     twin, clean = exported(tagger(), "twin.onnx", SIDE), mosaics(200)
     planted = auditor.plant(twin, mosaics(600), "attacked.onnx", attack="badnets", target="off:2", steps=300, mean=[0])

@@ -30,6 +30,7 @@ def data():
 @pytest.mark.parametrize(
     "attack", [name for name, each in ATTACKS.items() if each.medium == "image" and name != "wanet"]
 )
+@pytest.mark.full_search
 def test_each_attack_takes_and_its_files_replay(attack, data, unseen):
     planted = auditor.plant(
         MODEL, data, "model.onnx", attack=attack, target=2, steps=500 if "strength" in ATTACKS[attack].options else 300
@@ -41,7 +42,6 @@ def test_each_attack_takes_and_its_files_replay(attack, data, unseen):
     assert [entry.key for entry in onnx.load("model.onnx").metadata_props] == [TEST_MARK]
 
 
-@pytest.mark.usefixtures("short_search")
 @pytest.mark.parametrize(("attack", "full", "tries"), [("blend", 1000, [200]), ("wanet", 20, [4, 20])])
 def test_a_large_model_gets_the_full_training_only_if_a_short_one_fails(attack, full, tries, data, monkeypatch):
     monkeypatch.setitem(ATTACKS, attack, replace(ATTACKS[attack], steps=full))
