@@ -25,6 +25,7 @@ Populations = Mapping[str, Sequence[Case]]
 _RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.3, 0.1, 0.3  # pull weights to zero, probes together, and populations together
 _UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
 _PARTLY_FITTED = {"tagger": ["overshoot", "tidiness"]}
+_NEED_THE_TARGET = "resemblance", "approach", "prior"  # measures that take clean images of it
 _FOLDS, _PROOF = 8, 1.5  # proof takes at least this much more evidence than a suspicion
 _LIMITS, _FALSE_ALARM = (0.0, 0.5, 1.0, 1.5, 2.0), 2  # for a suspicion; and how many misses one false alarm is worth
 
@@ -109,7 +110,7 @@ def _named(keys: list[str], values: Values) -> dict[str, float]:
 
 def _blinded(case: Case) -> Case:
     """As if the clean set had lacked every target."""
-    measures = ({k: v for k, v in r.measures.items() if k not in ("resemblance", "prior")} for r in case.readings)
+    measures = ({k: v for k, v in r.measures.items() if k not in _NEED_THE_TARGET} for r in case.readings)
     return replace(case, readings=tuple(replace(r, measures=m) for r, m in zip(case.readings, measures, strict=True)))
 
 

@@ -84,15 +84,15 @@ class Rule:
     def flagged(self, weighed: Collection[Weighed], in_scope: bool) -> dict[int | None, float]:
         """Targets and their evidence, strongest first.
 
-        Two backdoors count against each other, so the others are weighed again without the first. But a backdoor also
-        makes innocent targets easier, so each of them needs proof from one candidate alone.
+        Two backdoors mask each other, so the rest are weighed again without the first. But a backdoor also makes
+        innocent targets easier, so those need the higher limit.
         """
         first = max(weighed, key=lambda w: w.evidence, default=None)
         if first is None or first.evidence < self.suspicious:
             return {}
         targets = {first.reading.target: first.evidence}
         rest = self.weigh([w.reading for w in weighed if w.reading.target not in targets], in_scope)
-        for other in sorted((w for w in rest if w.own >= self.backdoored), key=lambda w: -w.own):
+        for other in sorted((w for w in rest if w.evidence >= self.backdoored), key=lambda w: -w.evidence):
             targets.setdefault(other.reading.target, other.evidence)
         return targets
 

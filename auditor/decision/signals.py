@@ -35,6 +35,7 @@ _FROM_A_MEASURE: Mapping[str, tuple[str, Callable[[float], float]]] = {
     "floor": ("least_margin", _squashed),
     "anywhere": ("moved_margin", lambda margin: _within(margin, -1, 0.7)),
     "unlikeness": ("resemblance", lambda cosine: -cosine),
+    "shortcut": ("approach", lambda share: -_within(share, -0.5, 1.5)),
     "calm": ("swell", lambda swell: -math.log1p(_within(swell, 0, 8))),
     "focus": ("kurtosis", lambda kurtosis: _within(math.log(kurtosis), 1, 5)),
     "readiness": ("rough_gain", lambda gain: math.asinh(_within(gain, 0, 3))),

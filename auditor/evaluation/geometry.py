@@ -47,27 +47,29 @@ class ClassGeometry:
         self._present = torch.bincount(self._labels, minlength=classes) > 0
         self._clean = pooled_features(model, torch.cat([p.clean.inputs for p in parts]), self.watched, fast=True)[1]
         self._means = [class_means(features, self._labels, classes) for features in self._clean]
+        self._scales = [channel_scale(features) for features in self._clean]
 
     def measures(self, triggered: list[Tensor], positions: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """Of the unseen images at these positions, from their features in `watched` once they are triggered.
 
         `swell` is how much the trigger inflates a middle layer. `resemblance` is the cosine between its effect on the
         late layer and the way to its target: a backdoor has no need to look like its target. `kurtosis` is high
-        if its effect lies in a few channels, as that of a dedicated detector does.
+        if its effect lies in a few channels, as that of a dedicated detector does. `approach` is the share of the
+        way that it covers in the middle layers, where a natural trigger already passes for its target.
         """
         if not self.watched:
             return {}
         after, before = triggered[self._middle], self._clean[self._middle][positions]
         measures = {"swell": (after.norm(dim=1).mean() / before.norm(dim=1).mean()).log()}
-
-        def effect(layer: int) -> Tensor:
-            return (triggered[layer] - self._clean[layer][positions]).mean(0) / channel_scale(self._clean[layer])
-
+        layers = zip(triggered, self._clean, self._scales, strict=True)
+        effects = [(features - clean[positions]).mean(0) / scale for features, clean, scale in layers]
         if self.layers:
-            squares = effect(len(self.layers)).square()
+            squares = effects[len(self.layers)].square()
             measures["kurtosis"] = squares.square().mean() / squares.mean().square()
-        if (way := self._way(positions, targets.to(self._labels.device))) is not None:
-            measures["resemblance"] = F.cosine_similarity(effect(-1), way / channel_scale(self._clean[-1]), 0)
+        if ways := self._ways(positions, targets.to(self._labels.device)):
+            measures["resemblance"] = F.cosine_similarity(effects[-1], ways[-1], 0)
+            if early := list(zip(effects, ways, strict=True))[: len(self.layers)]:
+                measures["approach"] = torch.stack([effect @ way / (way @ way) for effect, way in early]).mean()
         return measures
 
     def likeness(self, features: list[Tensor], sources: Tensor, target: int) -> float:
@@ -102,13 +104,16 @@ class ClassGeometry:
         residuals = (self._clean[n] - self._means[n][self._labels] for n in range(len(self.layers)))
         return [Whitener.fit(each, _SHRINKAGE) for each in residuals]
 
-    def _way(self, positions: Tensor, targets: Tensor) -> Tensor | None:
-        """In the late layer, from these images to the clean ones that have their targets."""
-        clean, means, sources = self._clean[-1], self._means[-1], self._labels[positions]
+    def _ways(self, positions: Tensor, targets: Tensor) -> list[Tensor]:
+        """In each watched layer, from these images to the clean ones that have their targets, if any do."""
+        sources = self._labels[positions]
         if self._task.classes > 1:
-            return (means[targets] - means[sources]).mean(0) if self._knows_the_way(sources, targets) else None
-        natives = ~self._task.open_targets(self._outputs)[:, targets[0]]
-        return clean[natives].mean(0) - clean[positions].mean(0) if natives.any() else None
+            is_known = self._knows_the_way(sources, targets)
+            ways = [(means[targets] - means[sources]).mean(0) for means in self._means if is_known]
+        else:
+            natives = ~self._task.open_targets(self._outputs)[:, targets[0]]
+            ways = [clean[natives].mean(0) - clean[positions].mean(0) for clean in self._clean if natives.any()]
+        return [way / scale for way, scale in zip(ways, self._scales, strict=False)]
 
     def _knows_the_way(self, sources: Tensor, targets: Tensor) -> bool:
         return bool(self._present.numel() > 1 and self._present[targets].all() and not (sources == targets).all())

@@ -74,7 +74,9 @@ def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[l
     widest = [w for w in weighed.values() if not any(subject.task.is_part_of(w.reading.target, t) for t in suspects)]
     for target, evidence in islice(rule.flagged(widest, in_scope).items(), _MOST_FINDINGS):
         best, *others = _descriptions(weighed, target, rule)
-        if findings and (_leaves_a_target(best.trigger, triggers) or not _stands_alone(subject, best, triggers)):
+        if findings and (
+            _leaves_a_target(best.trigger, triggers) or not _stands_alone(subject, target, weighed, triggers)
+        ):
             continue
         trigger = _working(evaluator, weighed, best)
         replay, examples = replay_trigger(subject.halves[1], trigger, "recovered")
@@ -117,16 +119,16 @@ def _leaves_a_target(trigger: BaseTrigger, earlier: list[BaseTrigger]) -> bool:
     return trigger.source is not None and any(trigger.source == each.target for each in earlier)
 
 
-def _stands_alone(subject: Subject, candidate: Candidate, earlier: list[BaseTrigger]) -> bool:
-    """A backdoor makes other targets easier too. A second is real if it is found again with the first unlearned."""
+def _stands_alone(subject: Subject, target: int | None, weighed: Weights, earlier: list[BaseTrigger]) -> bool:
+    """A backdoor makes other targets easier too. A second is real if it is still flagged with the first unlearned."""
     if subject.model.network.no_gradient:
         return False
     subject.model.run.say("unlearning the first trigger, to test another")
     with subject.model.run.seeded():
         evaluator = evaluator_for(subject.under(unlearn(subject.halves[0], earlier, steps=_CONFIRMING_STEPS)))
-    again = weigh(evaluator, [candidate, *search(evaluator, "quick", [candidate.probe]).candidates]).values()
-    limit = rule_for(subject).suspicious
-    return any(weight.reading.target == candidate.trigger.target and weight.own >= limit for weight in again)
+    unlearned = {trigger.target for trigger in earlier}
+    again = weigh(evaluator, [c for c in weighed if c.trigger.target not in unlearned]).values()
+    return any(w.reading.target == target and w.evidence >= rule_for(subject).suspicious for w in again)
 
 
 def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[int | None, Inherited]:

@@ -19,7 +19,7 @@ searched = st.sampled_from([(shipped()[name], case) for name, cases in CASES.ite
 SENSE = {
     "least_margin": 1, "margin": 1, "moved_margin": 1, "prior": 1, "kurtosis": 1, "rough_gain": 1,
     "victims": 1, "spared": 1,
-    "least_size": -1, "spread": -1, "resemblance": -1, "swell": -1, "saliency": -1,
+    "least_size": -1, "spread": -1, "resemblance": -1, "approach": -1, "swell": -1, "saliency": -1,
 }  # fmt: skip
 
 
