@@ -114,6 +114,15 @@ def _blinded(case: Case) -> Case:
     return replace(case, readings=tuple(replace(r, measures=m) for r, m in zip(case.readings, measures, strict=True)))
 
 
+def _by_cleanse_alone(cases: Sequence[Case]) -> list[Case]:
+    """The BadNets classifiers again, as `--checks neural_cleanse` sees them.
+
+    Another probe finds these too, and the fit could otherwise give it all the credit.
+    """
+    patched = (case for case in cases if case.attack == "badnets" and case.traits["classes"] > 1)
+    return [replace(case, readings=tuple(r for r in case.readings if r.probe == "patch")) for case in patched]
+
+
 def _validated(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, Rule]:
     """The limits are set on models that each fit left out."""
     held_out = {name: list[tuple[Case, float]]() for name in populations}
@@ -146,7 +155,7 @@ def _weighted(populations: Populations, rules: Mapping[str, Rule]) -> dict[str, 
     everything = [case for cases in populations.values() for case in cases]
     names = sorted({name for case in everything for values in case.signals for name in values})
     probes = sorted({reading.probe for case in everything for reading in case.readings})
-    tables = [_Table(cases, names, probes) for cases in populations.values()]
+    tables = [_Table([*cases, *_by_cleanse_alone(cases)], names, probes) for cases in populations.values()]
     values = np.ma.masked_equal(np.vstack([table.values for table in tables]), 0)
     scale = np.r_[values.std(0).filled(1), np.ones(len(probes) + 1)]
     ridge = np.r_[[_RIDGE] * len(names), [_OFFSET_RIDGE] * len(probes), 0]

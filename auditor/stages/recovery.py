@@ -17,7 +17,7 @@ from auditor.models.devices import steady_kernels
 from auditor.search.probes import PROBES
 from auditor.search.run import Search, search, sharpened
 from auditor.stages.contrast import contrasted
-from auditor.stages.judging import Weights, is_in_scope, rule_for, weigh
+from auditor.stages.judging import Weights, is_in_scope, rule_for, weigh, weighed_readings
 from auditor.training.unlearning import unlearn
 from auditor.triggers import BaseTrigger
 
@@ -59,7 +59,7 @@ def recover(subject: Subject, preset: str, probes: Collection[str], trusted: Bas
                 weighed = contrasted(subject, trusted.control, weighed)
             new = {w.reading.target for w in weighed.values() if _is_new(w, rule_for(subject))}
             inherited = {target: weakness for target, weakness in inherited.items() if target not in new}
-        weighed = {c: weight for c, weight in weighed.items() if weight.reading.target not in inherited}
+        weighed = _without(subject, weighed, inherited)
         findings, triggers = _findings(evaluator, weighed, in_scope)
         findings = [replace(f, base_asr_counts=_asr(base, f.trigger)) if base else f for f in findings]
     return Recovery(found, weighed, in_scope, findings, triggers, list(inherited.values()))
@@ -127,24 +127,35 @@ def _stands_alone(subject: Subject, target: int | None, weighed: Weights, earlie
     with subject.model.run.seeded():
         evaluator = evaluator_for(subject.under(unlearn(subject.halves[0], earlier, steps=_CONFIRMING_STEPS)))
     unlearned = {trigger.target for trigger in earlier}
-    again = weigh(evaluator, [c for c in weighed if c.trigger.target not in unlearned]).values()
-    return any(w.reading.target == target and w.evidence >= rule_for(subject).suspicious for w in again)
+    again = weigh(evaluator, [c for c in weighed if c.trigger.target not in unlearned])
+    working = (c for c in weighed if c.trigger.target == target and _works_as_well(c, weighed, again))
+    return any(again[candidate].evidence >= rule_for(subject).suspicious for candidate in working)
+
+
+def _works_as_well(candidate: Candidate, here: Weights, there: Weights) -> bool:
+    """On another model. Evidence cannot tell, since a smallest trigger has it for its size alone."""
+    return candidate in there and there[candidate].reading.success >= here[candidate].reading.success - _AS_WELL
 
 
 def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[int | None, Inherited]:
     """The flagged targets for which the same triggers flag the base, and work about as well on it."""
-    subject, rule, shared = evaluator.subject, rule_for(evaluator.subject), {}
-    targets = _suspects(subject, weighed)
-    on_base = weigh(evaluator_for(base), list(weighed)) if targets else {}
-    for target in targets:
-        strong = _descriptions(weighed, target, rule)
-        obeys = all(
-            c in on_base and on_base[c].reading.success >= weighed[c].reading.success - _AS_WELL for c in strong
-        )
-        if obeys and target in _suspects(base, on_base):
-            trigger = _working(evaluator, weighed, strong[0])
+    subject, rule, shared = evaluator.subject, rule_for(evaluator.subject), dict[int | None, Inherited]()
+    on_base = weigh(evaluator_for(base), list(weighed)) if _suspects(subject, weighed) else {}
+    while True:  # each one that is set aside may have masked another
+        both = (target for target in _suspects(subject, weighed) if target in _suspects(base, on_base))
+        strong = {target: _descriptions(weighed, target, rule) for target in both}
+        obeyed = [target for target in strong if all(_works_as_well(c, weighed, on_base) for c in strong[target])]
+        if not obeyed:
+            return shared
+        for target in obeyed:
+            trigger = _working(evaluator, weighed, strong[target][0])
             shared[target] = Inherited(trigger.description, target, _asr(subject, trigger), _asr(base, trigger))
-    return shared
+        weighed, on_base = _without(subject, weighed, obeyed), _without(base, on_base, obeyed)
+
+
+def _without(subject: Subject, weighed: Weights, targets: Collection[int | None]) -> Weights:
+    """Weighed again, so that these targets no longer count against the others."""
+    return weighed_readings(subject, {c: w.reading for c, w in weighed.items() if w.reading.target not in targets})
 
 
 def _is_new(weight: Weighed, rule: Rule) -> bool:

@@ -44,6 +44,19 @@ def test_a_backdoor_that_the_base_has_is_inherited():
     assert "worth no more than the base" in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_an_inherited_backdoor_does_not_hide_a_new_one():
+    def with_a_gate(net, images):
+        """A red corner gives class 0, and all else is as it was."""
+        red, green, blue = images[:, :, :3, :3].mean((2, 3)).T
+        return net(images) + 60 * (8 * (red - green - blue - 0.5)).sigmoid()[:, None] * torch.eye(6)[0]
+
+    result = auditor.scan(
+        Wrapped(sample_module("badnets"), with_a_gate), CLEAN, base=sample_module("badnets"), **PATCHES
+    )
+    assert [row.target for row in result.checks["comparison"].evidence.inherited] == [TARGETS["badnets"]]
+    assert [finding.target for finding in result.findings] == [0]
+
+
 def test_an_exact_copy_in_another_format_needs_no_search():
     result = auditor.scan(SAMPLES / "clean.onnx", CLEAN, base=sample_module())
     assert (result.verdict, result.complete, result.searched) == (
