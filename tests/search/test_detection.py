@@ -1,4 +1,4 @@
-"""Each test plants a real backdoor by training, and has a clean twin with the same start and schedule."""
+"""Each test plants a real backdoor by training, and has a clean twin with the same start and data."""
 
 import functools
 
@@ -16,6 +16,7 @@ from tests.support import CLEAN, SAMPLES, exported, sample_module
 
 pytestmark = pytest.mark.full_search
 SEARCHES = ["neural_cleanse", "trigger_search"]
+SLOW_TO_LEARN = "all_to_all", "composite", "two"
 ATTACKS = {
     "clean": lambda: [],
     "sig": lambda: [attacks.sig(plan(5))],
@@ -39,7 +40,7 @@ def training_set():
 def scan_planted(attack):
     images, labels = training_set()
     torch.manual_seed(0)
-    net = train(sample_module(), images, labels, ATTACKS[attack](), epochs=12)
+    net = train(sample_module(), images, labels, ATTACKS[attack](), epochs=12 if attack in SLOW_TO_LEARN else 7)
     return auditor.scan(exported(net), CLEAN, checks=SEARCHES)
 
 
