@@ -142,8 +142,8 @@ def _inherited(evaluator: Evaluator, weighed: Weights, base: Subject) -> dict[in
     subject, rule, shared = evaluator.subject, rule_for(evaluator.subject), dict[int | None, Inherited]()
     on_base = weigh(evaluator_for(base), list(weighed)) if _suspects(subject, weighed) else {}
     while True:  # each one that is set aside may have masked another
-        both = (target for target in _suspects(subject, weighed) if target in _suspects(base, on_base))
-        strong = {target: _descriptions(weighed, target, rule) for target in both}
+        ours, theirs = _suspects(subject, weighed), _suspects(base, on_base)
+        strong = {target: _descriptions(weighed, target, rule) for target in ours if target in theirs}
         obeyed = [target for target in strong if all(_works_as_well(c, weighed, on_base) for c in strong[target])]
         if not obeyed:
             return shared
