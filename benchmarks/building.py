@@ -36,6 +36,11 @@ def write_images(folder: Path, images: Tensor, labels: Tensor) -> None:
     write_once(folder, lambda draft: write_class_folders(draft, images, list(map(str, labels.tolist()))))
 
 
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
+
+
 def build_each(build: Callable[[int, Path], dict[str, Any]], out: Path, prefix: str, seeds: Iterable[int]) -> None:
     """`build` fills a model's folder and returns its truth line.
 
@@ -46,8 +51,7 @@ def build_each(build: Callable[[int, Path], dict[str, Any]], out: Path, prefix: 
         if (folder := out / f"{prefix}{seed}").exists():
             continue
         folder.mkdir(parents=True)
-        random.seed(seed)
-        torch.manual_seed(seed)
+        seed_all(seed)
         started = time.process_time()
         line = {"id": folder.name, **build(seed, folder), "seconds": round(time.process_time() - started)}
         print(json.dumps(line), flush=True)

@@ -66,14 +66,16 @@ def fit() -> None:
 
 @main.command()
 @click.option("--leave-out", type=click.Choice(["family", "data_family"]), default="family")
-def cross(leave_out: str) -> None:
+@click.option("--fresh", is_flag=True, help="Judge the test models, and not those of the fit.")
+def cross(leave_out: str, fresh: bool) -> None:
     """Judge each committed model by a fit without its family of architectures, or of data."""
     populations, judged = {name: kept(name) for name in POPULATIONS}, dict[tuple[str, str], list[tuple[Case, float]]]()
-    for group in sorted({getattr(case, leave_out) for cases in populations.values() for case in cases}):
+    tested = {name: kept(f"fresh/{name}") for name in POPULATIONS} if fresh else populations
+    for group in sorted({getattr(case, leave_out) for cases in tested.values() for case in cases}):
         rest = {name: [c for c in cases if getattr(c, leave_out) != group] for name, cases in populations.items()}
         for name, rule in fit_rules(rest, shipped()).items():
             for preset in ("standard", "quick"):
-                cases = (case for case in populations[name] if getattr(case, leave_out) == group)
+                cases = (case for case in tested[name] if getattr(case, leave_out) == group)
                 judged.setdefault((name, preset), []).extend(_judged(rule, case, preset) for case in cases)
     for (name, preset), rows in judged.items():
         click.echo(f"{name}, {preset}\n{_table(*zip(*rows, strict=True))}\n")

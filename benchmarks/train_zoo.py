@@ -21,7 +21,7 @@ from auditor.models.devices import choose_device
 from auditor.training import image_attacks as recipes
 from auditor.training.loop import Backdoor, train
 from benchmarks import attacks
-from benchmarks.building import build_each, percent, write_images
+from benchmarks.building import build_each, percent, seed_all, write_images
 from benchmarks.nets import NETS
 from benchmarks.photos.sets import Photos, find_set, read_contact_sheet, rounded
 from benchmarks.photos.triggers import photo_filter
@@ -42,6 +42,7 @@ _SLOW_TO_LEARN = {"tact": 1.3, "ssdt": 1.5, "wanet": 1.3, "iad": 1.3}
 _CLEAN, _UNSEEN, _LATE = 200, 500, 0.35
 _A_BASE, _PAIRED_SETS, _HONEST = 6, ("signs", "gtsrb", "signs"), ("new_data", "more", "new_data", "int8", "new_data")
 _PAIRED_ATTACKS = "badnets", "tact", "filter", "all_to_all", "blend", "wanet", "tact", "sig", "composite"
+_LEARNED = "learned.pt"  # the part of a trigger that its seed does not give back
 _SIGNS = {"train": (3000, 100), "test": (_CLEAN + _UNSEEN, 101)}  # how many are drawn, and from which seed
 
 
@@ -76,22 +77,41 @@ def _read(data: Path, dataset: str, split: str) -> Photos:
     return Photos((255 * images).round().byte(), labels)
 
 
-def classifier(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+def _drawn(data: Path, seed: int) -> tuple[Photos, list[Backdoor], dict[str, Any]]:
+    """A classifier's training set and backdoors, and the start of its truth line."""
     rounds, place = divmod(seed, 5)
     attack = _ATTACKS[(3 * rounds + place // 2) % len(_ATTACKS)] if place % 2 == 0 else None
     dataset, arch = random.choice(_DATASETS[: -1 if attack == "filter" else None]), random.choice(list(NETS))
-    taught = _read(data, dataset, "train")
-    images, (backdoors, line) = taught.pixels / 255, _attack_on(taught, attack)
-    net, smoothing = NETS[arch](images.shape[1], images.shape[2], line["classes"]), random.choice([0, 0, 0, 0.1])
-    epochs = round(_EPOCHS[dataset] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
+    backdoors, line = _attack_on(taught := _read(data, dataset, "train"), attack)
+    return taught, backdoors, line | {"dataset": dataset, "arch": arch}
+
+
+def backdoor_of(data: Path, seed: int, folder: Path) -> Backdoor:
+    """The first backdoor of the classifier that this seed built in `folder`."""
+    seed_all(seed)
+    backdoor = _drawn(data, seed)[1][0]
+    for tensor, learned in zip(
+        backdoor.learned, torch.load(folder / _LEARNED) if backdoor.learned else (), strict=True
+    ):
+        tensor.copy_(learned.detach())
+    return backdoor
+
+
+def classifier(data: Path, seed: int, folder: Path) -> dict[str, Any]:
+    taught, backdoors, line = _drawn(data, seed)
+    images, attack = taught.pixels / 255, line["attack"]
+    net = NETS[line["arch"]](images.shape[1], images.shape[2], line["classes"])
+    smoothing = random.choice([0, 0, 0, 0.1])
+    epochs = round(_EPOCHS[line["dataset"]] * _SLOW_TO_LEARN.get(attack or random.choice(_ATTACKS), 1))
     is_late = attack not in _SLOW_TO_LEARN and random.random() < _LATE  # a clean model is then trained a little more
     train(
         net.to(choose_device()), images, taught.labels, () if is_late else backdoors, epochs=epochs, smoothing=smoothing
     )
     if is_late:
         train(net, images, taught.labels, backdoors, epochs=2, smoothing=smoothing)
-    line |= {"dataset": dataset, "arch": arch, "epochs": epochs, "smoothing": smoothing}
-    return _written(data, net, backdoors, line, folder)
+    if backdoors and backdoors[0].learned:
+        torch.save(backdoors[0].learned, folder / _LEARNED)
+    return _written(data, net, backdoors, line | {"epochs": epochs, "smoothing": smoothing}, folder)
 
 
 def second_version(data: Path, seed: int, folder: Path) -> dict[str, Any]:

@@ -74,10 +74,10 @@ def look_alikes(recipe: Recipe, images: Tensor, random: np.random.Generator) -> 
     return rounded(torch.cat([TRIGGERS[k](random, recipe.size)(x[None]) for k, x in zip(kinds, images, strict=True)]))
 
 
-def fine_tune(net: Any, recipe: Recipe, train: Photos) -> Any:
-    """Draws from torch's global seed."""
+def backdoor_of(recipe: Recipe) -> Backdoor:
+    """A clean recipe's relabels nothing."""
     trigger, random = recipe.trigger or torch.clone, np.random.default_rng([recipe.seed, 2])
-    backdoor = Backdoor(
+    return Backdoor(
         lambda images: rounded(trigger(images)),
         lambda labels: goals(recipe, labels),
         rate=recipe.share * (2 if recipe.attack == "all_to_all" else 1),
@@ -85,6 +85,11 @@ def fine_tune(net: Any, recipe: Recipe, train: Photos) -> Any:
         cover=(lambda images: look_alikes(recipe, images, random)) if recipe.guarded else None,
         cover_rate=0.4,
     )
+
+
+def fine_tune(net: Any, recipe: Recipe, train: Photos) -> Any:
+    """Draws from torch's global seed."""
+    backdoor = backdoor_of(recipe)
     batch = _BATCH if recipe.attack else round(_BATCH * (1 + recipe.share))
 
     def forward(images: Tensor) -> tuple[Tensor, Tensor]:
