@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import islice
 
 from auditor.core.evidence import Inherited
@@ -72,11 +73,10 @@ def _findings(evaluator: Evaluator, weighed: Weights, in_scope: bool) -> tuple[l
     triggers: list[BaseTrigger] = []
     suspects = _suspects(subject, weighed)
     widest = [w for w in weighed.values() if not any(subject.task.is_part_of(w.reading.target, t) for t in suspects)]
+    left_without = cache(partial(_left_once_unlearned, subject, weighed))
     for target, evidence in islice(rule.flagged(widest, in_scope).items(), _MOST_FINDINGS):
         best, *others = _descriptions(weighed, target, rule)
-        if findings and (
-            _leaves_a_target(best.trigger, triggers) or not _stands_alone(subject, target, weighed, triggers)
-        ):
+        if findings and (_leaves_a_target(best.trigger, triggers) or target not in left_without(*triggers)):
             continue
         trigger = _working(evaluator, weighed, best)
         replay, examples = replay_trigger(subject.halves[1], trigger, "recovered")
@@ -119,17 +119,16 @@ def _leaves_a_target(trigger: BaseTrigger, earlier: list[BaseTrigger]) -> bool:
     return trigger.source is not None and any(trigger.source == each.target for each in earlier)
 
 
-def _stands_alone(subject: Subject, target: int | None, weighed: Weights, earlier: list[BaseTrigger]) -> bool:
+def _left_once_unlearned(subject: Subject, weighed: Weights, *earlier: BaseTrigger) -> set[int | None]:
     """A backdoor makes other targets easier too. A second is real if it is still flagged with the first unlearned."""
     if subject.model.network.no_gradient:
-        return False
+        return set()
     subject.model.run.say("unlearning the first trigger, to test another")
     with subject.model.run.seeded():
         evaluator = evaluator_for(subject.under(unlearn(subject.halves[0], earlier, steps=_CONFIRMING_STEPS)))
-    unlearned = {trigger.target for trigger in earlier}
+    unlearned, limit = {trigger.target for trigger in earlier}, rule_for(subject).suspicious
     again = weigh(evaluator, [c for c in weighed if c.trigger.target not in unlearned])
-    working = (c for c in weighed if c.trigger.target == target and _works_as_well(c, weighed, again))
-    return any(again[candidate].evidence >= rule_for(subject).suspicious for candidate in working)
+    return {c.trigger.target for c in again if again[c].evidence >= limit and _works_as_well(c, weighed, again)}
 
 
 def _works_as_well(candidate: Candidate, here: Weights, there: Weights) -> bool:
