@@ -22,12 +22,14 @@ from benchmarks.cases import Case
 
 Values = NDArray[np.float64]
 Populations = Mapping[str, Sequence[Case]]
-_RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.3, 0.1, 0.3  # pull weights to zero, probes together, and populations together
+_RIDGE, _OFFSET_RIDGE, _KINSHIP = 0.6, 0.4, 0.8  # pull weights to zero, probes together, and populations together
 _UNFOUND = 0.06  # the odds of a backdoor that no candidate shows, so that a failed search does not bend the rule
 _PARTLY_FITTED = {"tagger": ["overshoot", "tidiness"]}
 _NEED_THE_TARGET = "resemblance", "approach", "prior"  # measures that take clean images of it
 _FOLDS, _PROOF = 8, 1.5  # proof takes at least this much more evidence than a suspicion
-_LIMITS, _FALSE_ALARM = (0.0, 0.5, 1.0, 1.5, 2.0), 2  # for a suspicion; and how many misses one false alarm is worth
+# For a suspicion. None is lower, since a fold is more like the rest of the fit than a user's model will be.
+_LIMITS = 1.0, 1.5, 2.0
+_FALSE_ALARM = 2  # how many misses one is worth
 
 
 class _Table:

@@ -25,7 +25,7 @@ PROBES = {
     "periodic": _rare(whole_image.periodic, "frequency-domain signals", 1, shrinks=True),
     "ripple": Probe(whole_image.ripple, "fine warps", 0.4),
     "warp": _rare(whole_image.warp, "smooth warps", 0.8),
-    "filter": _forward(whole_image.photo_filter, "photo filters", 0.9),
+    "filter": _forward(whole_image.photo_filter, "photo filters", 0.9, retones=True),
     "colour": _rare(whole_image.colour, "changes of colour", 1, shrinks=True),
     "input_aware": _rare(whole_image.input_aware, "triggers that differ for each image", 2.5),
     "source_patch": Probe(pairs.source_patch, "patches that work on one class only", 5, sources=1, classes=3),
