@@ -90,9 +90,8 @@ def backdoor_of(data: Path, seed: int, folder: Path) -> Backdoor:
     """The first backdoor of the classifier that this seed built in `folder`."""
     seed_all(seed)
     backdoor = _drawn(data, seed)[1][0]
-    for tensor, learned in zip(
-        backdoor.learned, torch.load(folder / _LEARNED) if backdoor.learned else (), strict=True
-    ):
+    saved = torch.load(folder / _LEARNED) if backdoor.learned else ()
+    for tensor, learned in zip(backdoor.learned, saved, strict=True):
         tensor.copy_(learned.detach())
     return backdoor
 
