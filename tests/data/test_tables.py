@@ -1,10 +1,11 @@
 """Label tables beside images: every way to save one gives the same labels, or a message that names the cause."""
 
+import cProfile
 import csv
 import io
 import json
+import pstats
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -310,11 +311,11 @@ def test_a_table_past_the_limits_is_refused(monkeypatch):
 
 
 def test_reading_is_linear():
-    def seconds(count):
+    def calls(count):
         names = [f"images/{n}.png" for n in range(count)]
         data = "".join(f"{n}.png c{n % 7} 0 0 5 5\n" for n in range(count)).encode()
-        started = time.process_time()
-        assert len(read_label_table("val.txt", data, Finder(names)).truths) == count
-        return time.process_time() - started
+        with cProfile.Profile() as profile:
+            assert len(read_label_table("val.txt", data, Finder(names)).truths) == count
+        return pstats.Stats(profile).total_calls
 
-    assert seconds(8_000) < 24 * seconds(1_000)
+    assert calls(3_000) < 11 * calls(300)
