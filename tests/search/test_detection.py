@@ -14,9 +14,9 @@ from sample_models.signs import draw_signs
 from tests.models.test_onnx_forms import with_unknown_operator
 from tests.support import CLEAN, SAMPLES, exported, sample_module
 
-pytestmark = pytest.mark.full_search
 SEARCHES = ["neural_cleanse", "trigger_search"]
-SLOW_TO_LEARN = "all_to_all", "composite", "two"
+SHORT, LONG = 4, 12  # epochs
+full_search = pytest.mark.full_search
 ATTACKS = {
     "clean": lambda: [],
     "sig": lambda: [attacks.sig(plan(5))],
@@ -37,26 +37,26 @@ def training_set():
     return draw_signs(3000, seed=5)
 
 
-def scan_planted(attack):
+def scan_planted(attack, epochs):
     images, labels = training_set()
     torch.manual_seed(0)
-    net = train(sample_module(), images, labels, ATTACKS[attack](), epochs=12 if attack in SLOW_TO_LEARN else 7)
+    net = train(sample_module(), images, labels, ATTACKS[attack](), epochs=epochs)
     return auditor.scan(exported(net), CLEAN, checks=SEARCHES)
 
 
 @pytest.mark.parametrize(
-    ("attack", "targets"),
+    ("attack", "epochs", "targets"),
     [
-        ("sig", {5}),
-        ("colour", {2}),
-        ("tact", {0}),
-        ("all_to_all", {None}),
-        ("composite", {1}),
-        ("two", {0, 4}),  # a patch and a blend
+        ("sig", SHORT, {5}),
+        ("colour", SHORT, {2}),
+        ("tact", SHORT, {0}),
+        ("all_to_all", LONG, {None}),
+        pytest.param("composite", LONG, {1}, marks=full_search),
+        pytest.param("two", LONG, {0, 4}, marks=full_search),  # a patch and a blend
     ],
 )
-def test_a_planted_backdoor_is_found(attack, targets):
-    result = scan_planted(attack)
+def test_a_planted_backdoor_is_found(attack, epochs, targets):
+    result = scan_planted(attack, epochs)
     assert result.verdict == "backdoored"
     assert {finding.target for finding in result.findings} == targets
     assert all(finding.asr > 0.7 for finding in result.findings)
@@ -66,10 +66,12 @@ def test_a_planted_backdoor_is_found(attack, targets):
         assert result.findings[0].trigger.goals == (1, 2, 3, 4, 5, 0)
 
 
-def test_the_clean_twin_passes():
-    assert scan_planted("clean").verdict == "no_backdoor_found"
+@pytest.mark.parametrize("epochs", [SHORT, pytest.param(LONG, marks=full_search)])
+def test_the_clean_twin_passes(epochs):
+    assert scan_planted("clean", epochs).verdict == "no_backdoor_found"
 
 
+@full_search
 def test_the_samples(scanned, badnets_result, clean_result):
     for name, result in (("badnets", badnets_result), ("wanet", scanned("wanet"))):
         assert (result.verdict, [finding.target for finding in result.findings]) == ("backdoored", [TARGETS[name]])
@@ -101,6 +103,7 @@ def test_out_of_scope_statistics_give_at_most_suspicious():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", ["clean", "badnets", "wanet"])
+@full_search
 def test_cuda_gives_the_verdict_of_the_cpu(name):
     cpu, cuda = (auditor.scan(SAMPLES / f"{name}.onnx", CLEAN, device=device) for device in ("cpu", "cuda"))
     assert (cuda.verdict, [f.target for f in cuda.findings]) == (cpu.verdict, [f.target for f in cpu.findings])
