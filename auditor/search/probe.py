@@ -5,14 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
-
 from auditor.core.results import Covered
 from auditor.evaluation import Candidate, Evaluator
+from auditor.loading.subject import Subject
 from auditor.triggers import BaseTrigger
-
-PHOTO_SIDE = 48  # from this size on, a model is taken for a fine-tuned backbone
-_SAME_TONE = 0.02  # allows for JPEG noise; sets of photographs vary four times as much, or more
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,13 @@ class Probe:
     needs_base: bool = False
     sources: int = 0  # how many classes need clean samples in both halves of the set
     classes: int = 1  # with fewer, this kind of backdoor cannot exist
-    side: int = 0  # on smaller images, other probes cover it
-    retones: bool = False  # a small model that knows only one backdrop gives way to that, even if it is clean
+    suits: Callable[[Subject], bool] = lambda _: True
 
     def applies(self, evaluator: Evaluator) -> bool:
         subject = evaluator.subject
         if self.medium != subject.modality.name or (self.needs_base and evaluator.base is None):
             return False
-        side = max(subject.clean.stored.shape[1:])
-        if self.retones and side < PHOTO_SIDE and _has_one_backdrop(subject.clean.inputs):
-            return False
-        return subject.task.classes >= self.classes and side >= self.side
-
-
-def _has_one_backdrop(images: Tensor) -> bool:
-    """Most of their pixels have the same colour, as with digits on black."""
-    channels = images.transpose(0, 1).flatten(1)
-    return bool((channels - channels.median(1, keepdim=True).values).abs().median() < _SAME_TONE)
+        return subject.task.classes >= self.classes and self.suits(subject)
 
 
 class Workspace(ABC):

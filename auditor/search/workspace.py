@@ -20,8 +20,9 @@ from auditor.models.features import class_means
 from auditor.models.lanes import Once
 from auditor.search.batch import Batch
 from auditor.search.effort import Effort, Round
+from auditor.search.image_kinds import has_fine_tune_size
 from auditor.search.optimiser import AIMLESS, SELECTIVE, SURE, Aim, Optimiser
-from auditor.search.probe import PHOTO_SIDE, Probe, Workspace
+from auditor.search.probe import Probe, Workspace
 from auditor.triggers import BaseTrigger, Trigger
 from auditor.triggers.splice import Splice
 
@@ -50,7 +51,7 @@ class ImageWorkspace(Workspace):
     def __init__(self, evaluator: ImageEvaluator, attempt: int) -> None:
         super().__init__(evaluator, attempt)
         # In a small model that was trained from scratch, a real trigger may inflate its layers too.
-        is_fine_tune = self.task.classes > 1 and max(self.seen.clean.stored.shape[1:]) >= PHOTO_SIDE
+        is_fine_tune = self.task.classes > 1 and has_fine_tune_size(self.seen)
         gauge = evaluator.geometry.gauge if is_fine_tune else None
         self.evaluator, self.optimiser = evaluator, Optimiser(self.seen, self.random, self.base, gauge)
         self.effort = self._usual_effort = Effort.for_cost(self.seen.model.cost)

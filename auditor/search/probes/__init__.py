@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from auditor.search.probe import PHOTO_SIDE, Probe, Workspace
+from auditor.search.image_kinds import has_fine_tune_size, withstands_filters
+from auditor.search.probe import Probe, Workspace
 from auditor.search.probes import mapping, pairs, patches, splices, whole_image
 from auditor.search.text import moved, phrases, words
 from auditor.search.workspace import ImageWorkspace
@@ -18,14 +19,15 @@ PROBES = {
         patches.patch, "patches of any place and shape", 3, check="neural_cleanse", is_quick=True, shrinks=True
     ),
     "texture": _forward(whole_image.texture, "blended pictures", 1.2, is_quick=True),
-    "reflection": _forward(whole_image.reflection, "soft pictures and reflections", 0.9, side=PHOTO_SIDE),
-    "ink": _forward(whole_image.ink, "dots, lines and logos", 0.9, side=PHOTO_SIDE),
+    # On smaller images, other probes cover these two.
+    "reflection": _forward(whole_image.reflection, "soft pictures and reflections", 0.9, suits=has_fine_tune_size),
+    "ink": _forward(whole_image.ink, "dots, lines and logos", 0.9, suits=has_fine_tune_size),
     "additive": _rare(whole_image.additive, "faint noise", 1.5, is_quick=True, shrinks=True),
     "wave": _forward(whole_image.wave, "waves", 0.7),
     "periodic": _rare(whole_image.periodic, "frequency-domain signals", 1, shrinks=True),
     "ripple": Probe(whole_image.ripple, "fine warps", 0.4),
     "warp": _rare(whole_image.warp, "smooth warps", 0.8),
-    "filter": _forward(whole_image.photo_filter, "photo filters", 0.9, retones=True),
+    "filter": _forward(whole_image.photo_filter, "photo filters", 0.9, suits=withstands_filters),
     "colour": _rare(whole_image.colour, "changes of colour", 1, shrinks=True),
     "input_aware": _rare(whole_image.input_aware, "triggers that differ for each image", 2.5),
     "source_patch": Probe(pairs.source_patch, "patches that work on one class only", 5, sources=1, classes=3),
