@@ -132,7 +132,8 @@ def _subject(feed: Feed, fitting: Fitting, recipe_is_guessed: bool, task_is_gues
     unfit = misfit(task, outputs, clean.labels, truth.answers if truth else None, recipe_is_guessed)
     is_confirmed = bool(truth and not unfit and len(truth.label_map.outputs) > 1)
     if task_is_guessed and task.classes > 1 and not unfit and (other := doubt(feed.model, outputs, is_confirmed)):
-        unfit = f"its outputs could also be those of {other}: give --task, or labels that bear its classes out"
+        remedy = "single-label or multi-label" if is_confirmed else "or labels that bear its classes out"
+        unfit = f"its outputs could also be those of {other}: give --task {remedy}"
     folders = {n: label for label, n in truth.label_map.outputs.items() if not label.isdecimal()} if truth else {}
     return Subject(
         model=feed.model,

@@ -52,7 +52,9 @@ def test_logits_that_drift_together_are_a_classifiers_unless_they_are_off_but_fo
         return subject_of(Wrapped(sample_module(), outputs), unseen if labelled else unseen[0], mean=[0]).unfit
 
     assert drifting(level=-3, second=0) is None
-    assert "tagger" in drifting(level=-9, second=0.8)
+    doubt = drifting(level=-9, second=0.8)
+    assert "tagger" in doubt
+    assert ("or labels" in doubt) != labelled  # it asks for nothing that was given
 
 
 def test_a_lone_logit_between_0_and_1_is_no_probability(unseen):
